@@ -1,0 +1,37 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Test processes run side by side, and idle OpenMP threads would spin against each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _private_folders(tmp_path_factory):
+    """Keep the tests out of the user's own data and cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PACROBUST_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("PACROBUST_DATA", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder that holds cifar10-jpeg/."""
+    folder = os.environ.get("PACROBUST_TEST_DATA")
+    if not folder:
+        pytest.skip("PACROBUST_TEST_DATA is unset: it names the folder that holds cifar10-jpeg/")
+    return Path(folder)
