@@ -1,1 +1,106 @@
-"""pacrobust."""
+"""Benchmark adversarially robust training, and see why it overfits.
+
+Names are imported on first use, so that `import pacrobust` does not import torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pacrobust import registry, theory
+    from pacrobust.config.options import component, option
+    from pacrobust.core.batch import Batch
+    from pacrobust.core.context import Context
+    from pacrobust.core.data import Data, Normalization, Spec, Split
+    from pacrobust.core.interfaces import (
+        Attack,
+        Dataset,
+        Eigenpairs,
+        Estimator,
+        Method,
+        Model,
+        Objective,
+        Operator,
+        Setup,
+        Wrapper,
+    )
+    from pacrobust.core.source import Source
+    from pacrobust.core.threat import Threat
+    from pacrobust.errors import InputError, MissingDataError, PacrobustError, RobustnessWarning
+    from pacrobust.hookspecs import Entry, hookimpl
+    from pacrobust.results.loading import Results, load
+    from pacrobust.results.run import Run
+    from pacrobust.runner.suite import bench
+
+__all__ = [
+    "Attack",
+    "Batch",
+    "Context",
+    "Data",
+    "Dataset",
+    "Eigenpairs",
+    "Entry",
+    "Estimator",
+    "InputError",
+    "Method",
+    "MissingDataError",
+    "Model",
+    "Normalization",
+    "Objective",
+    "Operator",
+    "PacrobustError",
+    "Results",
+    "RobustnessWarning",
+    "Run",
+    "Setup",
+    "Source",
+    "Spec",
+    "Split",
+    "Threat",
+    "Wrapper",
+    "bench",
+    "component",
+    "hookimpl",
+    "load",
+    "option",
+    "registry",
+    "theory",
+]
+
+_SUBMODULES = ("registry", "theory")
+_HOMES = {
+    "config.options": "component option",
+    "core.batch": "Batch",
+    "core.context": "Context",
+    "core.data": "Data Normalization Spec Split",
+    "core.interfaces": (
+        "Attack Dataset Eigenpairs Estimator Method Model Objective Operator Setup Wrapper"
+    ),
+    "core.source": "Source",
+    "core.threat": "Threat",
+    "errors": "InputError MissingDataError PacrobustError RobustnessWarning",
+    "hookspecs": "Entry hookimpl",
+    "results.loading": "Results load",
+    "results.run": "Run",
+    "runner.suite": "bench",
+}
+
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name in _SUBMODULES:
+            return importlib.import_module(f"{__name__}.{name}")
+        if name == "__version__":
+            return importlib.import_module("importlib.metadata").version(__name__)
+        for home, names in _HOMES.items():
+            if name in names.split():
+                globals()[name] = getattr(importlib.import_module(f"{__name__}.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return __all__
+
+else:
+    __version__: str

@@ -1,0 +1,1 @@
+"""From suite files to checked, typed settings. Nothing here imports torch."""

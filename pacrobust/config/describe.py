@@ -1,0 +1,116 @@
+"""The way back: from settings and components to tables, labels and lists of options."""
+
+import json
+import types
+import typing
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import attrs
+
+from pacrobust.config.structure import DEFAULT, HELP, KIND, fields_of
+from pacrobust.discovery.index import index
+
+_TYPE_NAMES = {int: "integer", float: "number", bool: "true or false", str: "text", Path: "path"}
+
+
+def to_table(value: Any, path: Callable[[Path], object] = str) -> Any:
+    """Return settings as a suite file would give them, with every default filled in.
+
+    TOML has no null, so an option that is `None` is left out.
+    """
+    if attrs.has(type(value)):
+        options = {name: getattr(value, name) for name in fields_of(type(value))}
+        table = {name: to_table(item, path) for name, item in options.items() if item is not None}
+        return {"name": name_of(value), **table} if hasattr(value, "component_kind") else table
+    if isinstance(value, tuple | list):
+        return [to_table(item, path) for item in value]
+    if isinstance(value, Mapping):
+        return {key: to_table(item, path) for key, item in value.items()}
+    return path(value) if isinstance(value, Path) else value
+
+
+def name_of(component: object) -> str:
+    """Return a component's name in the registry."""
+    return index().name_of_class(type(component))
+
+
+def label_of(component: object) -> str:
+    """Return a component's name with the options that differ from the defaults.
+
+    The number of steps always shows, since figures are quoted with it: "pgd-20 objective=cw".
+    """
+    table = to_table(component)
+    words = [table.pop("name") + (f"-{table.pop('steps')}" if "steps" in table else "")]
+    for name, value in table.items():
+        if getattr(component, name) != fields_of(type(component))[name].default:
+            words.append(f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}")
+    return " ".join(words)
+
+
+def walk(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield every setting and component below `value`, itself included, under its dotted key."""
+    yield key, value
+    if attrs.has(type(value)):
+        for name in fields_of(type(value)):
+            yield from walk(getattr(value, name), f"{key}.{name}".lstrip("."))
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from walk(item, key)
+
+
+@attrs.frozen
+class OptionHelp:
+    """One option in words, for `pacrobust show` and the reference pages."""
+
+    name: str
+    type: str
+    default: str
+    help: str
+
+
+def options_of(cls: type) -> list[OptionHelp]:
+    """Describe each option of a component or settings class."""
+    return [
+        OptionHelp(name, _type_name(field), _default(field), field.metadata.get(HELP, ""))
+        for name, field in fields_of(cls).items()
+    ]
+
+
+def to_toml(value: Any) -> str:
+    """Spell one value as a suite file would."""
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(f"{key} = {to_toml(item)}" for key, item in value.items()) + " }"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(to_toml, value)) + "]"
+    if isinstance(value, float) and value in [n / 255 for n in range(1, 17)]:
+        return f'"{round(value * 255)}/255"'
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _default(field: "attrs.Attribute[Any]") -> str:
+    default = field.metadata.get(DEFAULT, field.default)
+    if default is attrs.NOTHING:
+        return "required"
+    if hasattr(default, "factory"):
+        default = default.factory()
+    return "unset" if default is None else to_toml(to_table(default))
+
+
+def _type_name(field: "attrs.Attribute[Any]") -> str:
+    if KIND in field.metadata:
+        many = isinstance(field.metadata[DEFAULT], list)
+        return f"list of {field.metadata[KIND]}s" if many else str(field.metadata[KIND])
+    return _hint_name(field.type)
+
+
+def _hint_name(hint: Any) -> str:
+    origin, members = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Literal:
+        return ", ".join(map(to_toml, members))
+    if origin is tuple:
+        return f"list of {_hint_name(members[0])}"
+    if origin in (typing.Union, types.UnionType):
+        return " or ".join(_hint_name(member) for member in members if member is not type(None))
+    return "table" if attrs.has(hint) else _TYPE_NAMES.get(hint, getattr(hint, "__name__", "any"))

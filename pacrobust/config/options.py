@@ -1,0 +1,70 @@
+"""Declaring a component's options as attrs fields."""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+
+from pacrobust.config.structure import DEFAULT, HELP, KIND, build_component
+from pacrobust.config.tables import merge
+from pacrobust.errors import InputError
+
+
+def option(
+    default: Any = attrs.NOTHING,
+    doc: str = "",
+    *,
+    above: float | None = None,
+    at_least: float | None = None,
+    below: float | None = None,
+    at_most: float | None = None,
+) -> Any:
+    """Declare an option with its line of help and its limits.
+
+    Without a default the option is required. Limits apply to a number, or to each number in a
+    tuple; `None` passes them.
+    """
+    limits = [
+        _limit(words, holds, bound)
+        for words, holds, bound in (
+            ("above", operator.gt, above),
+            ("at least", operator.ge, at_least),
+            ("below", operator.lt, below),
+            ("at most", operator.le, at_most),
+        )
+        if bound is not None
+    ]
+    return attrs.field(default=default, validator=limits, metadata={HELP: doc})
+
+
+def component(kind: str, default: Any = attrs.NOTHING, doc: str = "") -> Any:
+    """Declare an option that is itself a component.
+
+    The default is a name, a table with `name` and options, or `None`; a list of them declares a
+    tuple of components. A user's table merges into the default unless it names another component.
+    """
+
+    def convert(value: Any) -> Any:
+        if isinstance(default, list):
+            if not isinstance(value, list | tuple):
+                value = [value]
+            return tuple(build_component(kind, item) for item in value)
+        if value is None and default is None:
+            return None
+        if isinstance(default, str | Mapping):
+            value = merge(default, value)
+        return build_component(kind, value)
+
+    return attrs.field(
+        default=default, converter=convert, metadata={HELP: doc, KIND: kind, DEFAULT: default}
+    )
+
+
+def _limit(words: str, holds: Callable[[float, float], bool], bound: float) -> Any:
+    def check(_instance: object, field: "attrs.Attribute[Any]", value: Any) -> None:
+        for number in value if isinstance(value, tuple | list) else [value]:
+            if number is not None and not holds(number, bound):
+                raise InputError(f"{field.name} must be {words} {bound:g}, not {number:g}.")
+
+    return check

@@ -1,0 +1,1 @@
+"""What components and the engine share: interfaces, data, the threat and the device."""

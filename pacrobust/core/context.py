@@ -1,0 +1,49 @@
+"""What a method may know and keep during one step."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import torch
+from torch import Tensor, nn
+
+from pacrobust.config.settings import Statistics
+from pacrobust.core.modes import frozen_statistics
+from pacrobust.core.threat import Threat
+
+
+@attrs.define(kw_only=True, eq=False)
+class Context:
+    """The surroundings of one step.
+
+    Attributes:
+        threat: The run's threat.
+        generator: The source of a method's randomness, on the batch's device.
+        epoch: The epoch, from 0.
+        step: How many steps came before this one.
+        state: Whatever a method keeps between steps: tensors, numbers, strings, and lists and
+            dictionaries of them. It is checkpointed, and a probe gets a copy.
+    """
+
+    threat: Threat
+    generator: torch.Generator
+    epoch: int = 0
+    step: int = 0
+    state: dict[str, Any] = attrs.Factory(dict)
+    _logged: dict[str, list[Tensor | float]] = attrs.field(factory=dict, alias="logged")
+    _only: Statistics | None = attrs.field(default=None, alias="only")
+
+    def log(self, name: str, value: Tensor | float) -> None:
+        """Record a scalar. Its mean over the epoch is stored as the column `log_<name>`."""
+        scalar = value.detach().float().mean() if isinstance(value, Tensor) else float(value)
+        self._logged.setdefault(name, []).append(scalar)
+
+    @contextlib.contextmanager
+    def statistics(self, model: nn.Module, statistics: Statistics = "batch") -> Iterator[None]:
+        """Run forward passes that leave batch norm's buffers alone.
+
+        Under "batch" the model is in training mode, under "running" in eval mode.
+        """
+        with frozen_statistics(model, self._only or statistics):
+            yield

@@ -1,0 +1,194 @@
+"""The five kinds of component. Each is a frozen attrs class whose fields are its options."""
+
+import abc
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar, Protocol
+
+import attrs
+import torch
+from torch import Tensor, nn
+
+from pacrobust.config.options import component, option
+from pacrobust.core.batch import Batch
+from pacrobust.core.context import Context
+from pacrobust.core.data import Data, Normalization, Spec, Split
+from pacrobust.core.source import Source
+from pacrobust.core.threat import Threat
+
+Objective = Callable[[Tensor, Tensor], Tensor]
+"""What an attack maximises: from logits, and the batch's rows that they belong to, one value each."""
+
+
+@attrs.frozen(kw_only=True)
+class Dataset(abc.ABC):
+    """Reads images. The engine makes subsets, holds out validation images and augments."""
+
+    component_kind: ClassVar[str] = "dataset"
+
+    train_size: int | None = option(
+        None, "Training images, stratified and the same for every seed. Unset: all.", at_least=1
+    )
+    test_size: int | None = option(None, "Test images, chosen likewise. Unset: all.", at_least=1)
+
+    @abc.abstractmethod
+    def load(self, root: Path) -> Data:
+        """Read the whole dataset from the data folder, or raise `MissingDataError`."""
+
+    def download(self, root: Path) -> None:  # noqa: B027
+        """Fetch the files that `load` found missing. Most datasets have nothing to fetch."""
+
+
+@attrs.frozen(kw_only=True)
+class Model(abc.ABC):
+    """Builds a network. The engine adds normalisation, memory format and precision."""
+
+    component_kind: ClassVar[str] = "model"
+
+    @abc.abstractmethod
+    def build(self, spec: Spec) -> nn.Module:
+        """Return a module from normalised images to logits. The global generator is seeded."""
+
+    def normalization(self, spec: Spec) -> Normalization | None:
+        """Return what pretrained weights expect, or `None` for the dataset's own."""
+        return None
+
+
+@attrs.frozen(kw_only=True)
+class Attack(abc.ABC):
+    """Proposes perturbed images. The engine checks them and gives the verdict."""
+
+    component_kind: ClassVar[str] = "attack"
+
+    @abc.abstractmethod
+    def perturb(
+        self,
+        model: nn.Module,
+        images: Tensor,
+        labels: Tensor,
+        threat: Threat,
+        *,
+        generator: torch.Generator,
+        objective: Objective | None = None,
+        stop_early: bool = False,
+    ) -> Tensor:
+        """Return one point within the threat for each image.
+
+        Args:
+            model: From images in [0, 1] to logits. Its mode and its gradients stay as they are.
+            images: The clean images, which stay as they are.
+            labels: Their classes.
+            threat: The ball to search.
+            generator: The only source of randomness, on the images' device.
+            objective: What training wants maximised. Without one, the attack is an evaluation:
+                it returns a misclassified point if it met one.
+            stop_early: Only accuracy matters and the model is in eval mode, so an example may
+                be left once it is misclassified.
+        """
+
+
+class Setup(Protocol):
+    """What the runner does for a method before training starts."""
+
+    @property
+    def spec(self) -> Spec:
+        """The shape of the run's images, and its number of classes."""
+
+    def split(self, name: str, dataset: Dataset | None = None) -> Split:
+        """Return a split of another dataset, or of the run's own.
+
+        The run's own has "spare", the training images beyond `train_size`, and its extra splits.
+        Validation and test images of the run's own dataset are never handed out.
+        """
+
+    def label(self, split: Split, teacher: "Method") -> Split:
+        """Label images by the run's model, trained with the method `teacher`. It is cached."""
+
+    def source(self, split: Split) -> Source:
+        """Return batches of labelled images, and record them in the run's fingerprint."""
+
+
+@attrs.frozen(kw_only=True)
+class Method(abc.ABC):
+    """A way of training. Only `loss` is required.
+
+    Training calls `perturb` and then `backward`. A probe calls `perturb` and then differentiates
+    `loss` twice, which is how every method gets its curvature, posterior and bound.
+    """
+
+    component_kind: ClassVar[str] = "method"
+
+    def prepare(self, source: Source, setup: Setup) -> Source:
+        """Return where batches come from."""
+        return source
+
+    def perturb(self, model: nn.Module, batch: Batch, context: Context) -> Batch:
+        """Return the batch with its adversarial images, and any extras that `loss` needs."""
+        return batch
+
+    @abc.abstractmethod
+    def loss(self, model: nn.Module, batch: Batch) -> Tensor:
+        """Return one loss for each example. Anything random belongs in `perturb`."""
+
+    def backward(self, model: nn.Module, batch: Batch, context: Context) -> Tensor:
+        """Fill each parameter's `.grad`, which starts empty, and return the losses."""
+        losses = self.loss(model, batch)
+        losses.mean().backward()
+        return losses.detach()
+
+
+@attrs.frozen(kw_only=True)
+class Wrapper(Method):
+    """A method that changes part of another, and forwards the rest to it."""
+
+    base: Method = component("method", "pgd-at", "The method that is wrapped.")
+
+    def prepare(self, source: Source, setup: Setup) -> Source:
+        return self.base.prepare(source, setup)
+
+    def perturb(self, model: nn.Module, batch: Batch, context: Context) -> Batch:
+        return self.base.perturb(model, batch, context)
+
+    def loss(self, model: nn.Module, batch: Batch) -> Tensor:
+        return self.base.loss(model, batch)
+
+    def backward(self, model: nn.Module, batch: Batch, context: Context) -> Tensor:
+        return self.base.backward(model, batch, context)
+
+
+class Operator(Protocol):
+    """A symmetric matrix that is known only by its products."""
+
+    @property
+    def size(self) -> int:
+        """The number of its rows."""
+
+    @property
+    def device(self) -> torch.device:
+        """Where vectors must be."""
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The type that vectors must have."""
+
+    def __call__(self, vectors: Tensor) -> Tensor:
+        """Multiply each row of a (count, size) tensor."""
+
+
+@attrs.frozen(eq=False)
+class Eigenpairs:
+    """Eigenvalues of shape (k,), and orthonormal eigenvectors as the rows of a (k, size) tensor."""
+
+    values: Tensor
+    vectors: Tensor
+
+
+@attrs.frozen(kw_only=True)
+class Estimator(abc.ABC):
+    """Finds eigenpairs. The engine measures their residuals and decides which have converged."""
+
+    component_kind: ClassVar[str] = "estimator"
+
+    @abc.abstractmethod
+    def solve(self, operator: Operator, top: int, *, generator: torch.Generator) -> Eigenpairs:
+        """Return the `top` largest eigenpairs; `top` is at most the operator's size."""
