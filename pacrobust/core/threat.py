@@ -38,9 +38,9 @@ class Threat(ThreatSettings):
     def sample(self, images: Tensor, generator: torch.Generator) -> Tensor:
         """Draw a point uniformly from each image's ball, and clip it to the pixel range."""
         if self.norm == "linf":
-            shift = torch.empty_like(images).uniform_(-1, 1, generator=generator)
+            shift = images.new_empty(images.shape).uniform_(-1, 1, generator=generator)
         else:
-            normal = torch.empty_like(images).normal_(generator=generator)
+            normal = images.new_empty(images.shape).normal_(generator=generator)
             length = _length(normal)
             volume = torch.empty_like(length).uniform_(generator=generator)
             shift = normal / length * volume ** (1 / images.shape[1:].numel())

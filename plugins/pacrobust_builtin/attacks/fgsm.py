@@ -1,0 +1,35 @@
+"""The fast gradient method (Goodfellow et al., 2015), and its random start (Wong et al., 2020)."""
+
+import attrs
+import torch
+from torch import Tensor, nn
+
+import pacrobust as pr
+from pacrobust_builtin.attacks.ascent import Ascent
+from pacrobust_builtin.attacks.landscape import Landscape
+from pacrobust_builtin.attacks.objectives import log_odds
+
+
+@attrs.frozen(kw_only=True)
+class Fgsm(pr.Attack):
+    """Takes one step of the full radius up the gradient."""
+
+    random_start: bool = pr.option(False, "Start uniformly in the ball and step 1.25 radii.")
+
+    def perturb(
+        self,
+        model: nn.Module,
+        images: Tensor,
+        labels: Tensor,
+        threat: pr.Threat,
+        *,
+        generator: torch.Generator,
+        objective: pr.Objective | None = None,
+        stop_early: bool = False,
+    ) -> Tensor:
+        landscape = Landscape(model, images, labels, threat, objective or log_odds(labels))
+        ascent = Ascent(landscape, 1, threat.radius * (1.25 if self.random_start else 1))
+        start = threat.sample(images, generator) if self.random_start else images
+        if objective is None or stop_early:
+            return ascent.worst_point([start], stop_early=stop_early)
+        return ascent.last_point([start])

@@ -1,0 +1,96 @@
+"""An objective as a function of the images, and the worst points found on it."""
+
+import attrs
+import torch
+from torch import Tensor, nn
+
+import pacrobust as pr
+from pacrobust_builtin.attacks.objectives import desaturate
+
+
+@attrs.frozen(eq=False)
+class Visit:
+    """One forward pass: points for some rows of the batch, their objective, and the verdicts."""
+
+    rows: Tensor
+    points: Tensor
+    values: Tensor
+    wrong: Tensor
+    _inputs: Tensor
+    _logits: Tensor
+    _tracked: Tensor
+
+    @torch.enable_grad()
+    def gradient(self) -> Tensor:
+        """Return the objective's gradient in the points. No parameter's gradient is computed."""
+        if not self._tracked.requires_grad:  # the model hides its gradient; the engine warns of it
+            return torch.zeros_like(self.points)
+        (slope,) = torch.autograd.grad(self._tracked.sum(), self._logits)
+        slope = desaturate(slope, self._logits.detach())
+        return torch.autograd.grad(self._logits, self._inputs, slope, materialize_grads=True)[0]
+
+
+@attrs.frozen(eq=False)
+class Landscape:
+    """What an attack climbs: an objective of the model's logits, in a ball around each image."""
+
+    model: nn.Module
+    images: Tensor
+    labels: Tensor
+    threat: pr.Threat
+    objective: pr.Objective
+
+    def all_rows(self) -> Tensor:
+        """Return the number of every row."""
+        return torch.arange(len(self.images), device=self.images.device)
+
+    def visit(self, points: Tensor, rows: Tensor, *, differentiable: bool = True) -> Visit:
+        """Run the model on one point for each of these rows."""
+        inputs = points.detach().requires_grad_(differentiable)
+        with torch.set_grad_enabled(differentiable):
+            logits = self.model(inputs)
+            values = self.objective(logits, rows)
+        wrong = logits.argmax(1) != self.labels[rows]
+        return Visit(rows, points, values.detach(), wrong, inputs, logits, values)
+
+    def step(self, points: Tensor, rows: Tensor, gradient: Tensor, size: float | Tensor) -> Tensor:
+        """Move each point along its gradient, and back into its ball."""
+        moved = points + size * self.threat.direction(gradient)
+        return self.threat.project(moved, self.images[rows])
+
+
+class WorstCase:
+    """Each example's misclassified point of highest objective, else its point of highest objective.
+
+    Attributes:
+        points: The worst points so far; at first, the images.
+        values: Their objective.
+        broken: Whether they are misclassified.
+    """
+
+    def __init__(self, images: Tensor) -> None:
+        self.points = images.detach().clone()
+        self.values = images.new_full((len(images),), -torch.inf)
+        self.broken = torch.zeros_like(self.values, dtype=torch.bool)
+
+    def offer(self, rows: Tensor, points: Tensor, values: Tensor, wrong: Tensor) -> None:
+        """Keep those of the points that are worse than their row's worst so far."""
+        held, broken = self.values[rows], self.broken[rows]
+        worse = torch.where(wrong == broken, values > held, wrong)
+        self.points[rows] = choose(worse, points, self.points[rows])
+        self.values[rows] = torch.where(worse, values.to(held.dtype), held)
+        self.broken[rows] = broken | wrong
+
+    def unbroken(self) -> Tensor:
+        """Return the rows with no misclassified point yet. It waits for the device."""
+        return (~self.broken).nonzero()[:, 0]
+
+
+def each(values: Tensor, images: Tensor) -> Tensor:
+    """Shape one value for each example so that it broadcasts over the pixels."""
+    return values.view(-1, *[1] * (images.dim() - 1))
+
+
+def choose(condition: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
+    """Take whole images from `chosen` where the condition holds, and from `other` elsewhere."""
+    return torch.where(each(condition, chosen), chosen, other)

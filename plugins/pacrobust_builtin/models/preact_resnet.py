@@ -1,0 +1,42 @@
+"""Pre-activation ResNets (He et al., 2016) for small images."""
+
+import attrs
+from torch import nn
+
+import pacrobust as pr
+from pacrobust_builtin.models.initialisation import reset_to_torch_defaults
+from pacrobust_builtin.models.preactivation import preactivation_network
+
+
+@attrs.frozen(kw_only=True)
+class PreActResNet(pr.Model):
+    """A pre-activation ResNet. Each stage after the first halves the image."""
+
+    widths: tuple[int, ...] = pr.option(
+        (64, 128, 256, 512), "Channels in each stage; multiples of 8.", at_least=8
+    )
+    depths: tuple[int, ...] = pr.option((2, 2, 2, 2), "Blocks in each stage.", at_least=1)
+    stem_stride: int = pr.option(1, "Stride of the first convolution.", at_least=1)
+    final_norm: bool = pr.option(True, "End with batch norm and ReLU before the pooling.")
+
+    def __attrs_post_init__(self) -> None:
+        if not self.widths or len(self.widths) != len(self.depths):
+            raise pr.InputError(
+                f"widths has {len(self.widths)} values and depths has {len(self.depths)}. "
+                "Give one of each for every stage."
+            )
+        if any(width % 8 for width in self.widths):  # timm would round them without a word
+            raise pr.InputError(f"widths must be multiples of 8, not {list(self.widths)}.")
+
+    def build(self, spec: pr.Spec) -> nn.Module:
+        network: nn.Module = preactivation_network(
+            spec,
+            stem_width=self.widths[0],
+            widths=self.widths,
+            depths=self.depths,
+            stem_stride=self.stem_stride,
+        )
+        if not self.final_norm:
+            network.norm = nn.Identity()
+        reset_to_torch_defaults(network)
+        return network

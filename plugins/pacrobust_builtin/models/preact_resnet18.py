@@ -1,0 +1,17 @@
+"""PreActResNet-18."""
+
+import attrs
+from torch import nn
+
+import pacrobust as pr
+from pacrobust_builtin.models.preact_resnet import PreActResNet
+
+
+@attrs.frozen(kw_only=True)
+class PreActResNet18(pr.Model):
+    """The pre-activation ResNet-18 of the robust overfitting literature."""
+
+    final_norm: bool = pr.option(True, "End with batch norm and ReLU before the pooling.")
+
+    def build(self, spec: pr.Spec) -> nn.Module:
+        return PreActResNet(final_norm=self.final_norm).build(spec)
