@@ -1,0 +1,1 @@
+"""Handling files safely: the cache, downloads and archives."""

@@ -1,0 +1,1 @@
+"""What the published datasets share: finding a copy, and fetching one."""
