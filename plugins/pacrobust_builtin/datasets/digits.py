@@ -19,7 +19,6 @@ class Digits(pr.Dataset):
         from sklearn.datasets import load_digits  # takes a second, which `show` need not wait
 
         pixels, labels = load_digits(return_X_y=True)
-        # The file is ordered by writer, so an unshuffled split would differ in handwriting too.
         # Only the legacy generator promises the same stream in every version of NumPy.
         order = np.random.RandomState(0).permutation(len(labels))
         images = (pixels[order] / _WHITE).astype(np.float32).reshape(-1, 1, 8, 8)

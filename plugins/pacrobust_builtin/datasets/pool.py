@@ -31,7 +31,7 @@ def read_pool(path: Path) -> pr.Split:
         raise pr.MissingDataError(f"There is no pool at {path}. Put there {_FORMATS}.")
     if path.suffix.lower() != ".npz" and not zipfile.is_zipfile(path):
         return cached(path, ["pool"], [path], lambda: _from_pickle(path))
-    keys = Npz(path).keys()
+    keys = Npz(path).names()
     _require("image", keys, path)
     if unused := [key for key in keys if key not in ("image", "label")]:
         log.warning("Ignored in %s: %s. A pool has `image` and `label`.", path, some(unused))
@@ -39,7 +39,7 @@ def read_pool(path: Path) -> pr.Split:
 
 
 def _from_npz(file: Npz) -> Iterator[pr.Split]:
-    labels = _labels(file.read("label"), file.path) if "label" in file.keys() else None  # noqa: SIM118
+    labels = _labels(file.read("label"), file.path) if "label" in file.names() else None
     with file.stack("image") as stack:
         yield from stack.pieces(labels=labels)
 

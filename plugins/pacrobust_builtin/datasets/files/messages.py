@@ -1,6 +1,7 @@
 """Telling the user what was wrong with a file, or what was left out."""
 
 import contextlib
+import errno
 import logging
 from collections.abc import Iterable, Iterator
 
@@ -26,6 +27,8 @@ def reading(source: object) -> Iterator[None]:
     except (pr.PacrobustError, MemoryError):
         raise
     except Exception as error:  # on damaged input, decoders raise nearly every type there is
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise  # the cache is full, and the file is not at fault
         raise pr.InputError(
             f"Cannot read {source}: {str(error).rstrip('.') or type(error).__name__}. "
             "If the file is damaged or incomplete, replace it with a good copy."

@@ -24,7 +24,7 @@ class Npz:
 
     path: Path
 
-    def keys(self) -> list[str]:
+    def names(self) -> list[str]:
         """Return the arrays' names."""
         with open_zip(self.path) as archive:
             return [name[:-4] for name in archive.namelist() if name.endswith(".npy")]

@@ -1,0 +1,43 @@
+"""A user's image files."""
+
+from pathlib import Path
+
+import attrs
+import numpy as np
+
+import pacrobust as pr
+from pacrobust_builtin.datasets.files.cache import cached
+from pacrobust_builtin.datasets.formats.pictures import Picture
+from pacrobust_builtin.datasets.own.csv_listing import list_csv
+from pacrobust_builtin.datasets.own.dataset import Collection, OwnDataset
+from pacrobust_builtin.datasets.own.labels import number
+from pacrobust_builtin.datasets.own.listing import list_folders
+from pacrobust_builtin.datasets.own.splitting import by_name
+
+
+@attrs.frozen(kw_only=True)
+class Folder(OwnDataset):
+    """Your own image files, in class folders or listed in a CSV file."""
+
+    path: Path = pr.option(
+        doc="A folder of train/<class>/ with val/ and test/, or of <class>/; "
+        "or a CSV file with the columns path, label, and optionally split and group."
+    )
+
+    def collect(self) -> Collection:
+        listed = list_folders(self.path) if self.path.is_dir() else list_csv(self.path)
+        files = [item.path for item in listed]
+        decoded = cached(
+            self.path,
+            ["folder", *self._decoding()],
+            files,
+            lambda: self._decode(lambda: (Picture(str(file), file) for file in files)),
+        )
+        self._report_skipped(decoded, len(files), files.__getitem__)
+        # Classes come from the whole listing, so that a skipped file renumbers none.
+        (labels,), classes = number([np.array([item.label for item in listed])], None, self.path)
+        kept = decoded.read_labels()
+        groups = np.array([item.group for item in listed])[kept] if listed[0].group else None
+        images = pr.Split(decoded.images, labels[kept], groups)
+        names = np.array([item.split for item in listed])[kept]
+        return Collection(by_name(images, names, self.path), classes)

@@ -1,0 +1,76 @@
+"""Image files with their classes, as a CSV file lists them."""
+
+import codecs
+import csv
+import io
+import os
+from collections import Counter
+from pathlib import Path
+
+import attrs
+
+import pacrobust as pr
+from pacrobust_builtin.datasets.files.messages import log, reading, some
+from pacrobust_builtin.datasets.own.listing import Item, composed
+
+_REQUIRED = ("path", "label")
+_COLUMNS = (*_REQUIRED, "split", "group")
+
+
+def list_csv(path: Path) -> list[Item]:
+    """List the rows. Paths are relative to the file; labels are numbers if all are digits."""
+    with reading(path):
+        text = _text(path)
+        delimiter = max(",;\t", key=text.partition("\n")[0].count)
+        rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+        header = _header(next(rows, []), path)
+        items = [_item(header, row, path, rows.line_num) for row in rows if "".join(row).strip()]
+    if not items:
+        raise pr.InputError(f"{path} lists no images. Add a row for each.")
+    if twice := [name for name, count in Counter(item.path for item in items).items() if count > 1]:
+        raise pr.InputError(f"{path} lists {some(twice)} more than once. Give each image one row.")
+    return _with_numbers(items)
+
+
+def _text(path: Path) -> str:
+    content = path.read_bytes()
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise pr.InputError(
+            f"{path} is not text in UTF-8. Give a folder of images, or a CSV file saved as UTF-8."
+        ) from None
+
+
+def _header(cells: list[str], path: Path) -> list[str]:
+    header = [cell.strip().lower() for cell in cells]
+    if any(name not in header for name in _REQUIRED) or any(header.count(n) > 1 for n in _COLUMNS):
+        raise pr.InputError(
+            f"The first line of {path} names the columns {some(map(repr, cells)) or 'nowhere'}. "
+            "It must name path and label, and may name split and group, each once."
+        )
+    if unused := [repr(name) for name in header if name not in _COLUMNS]:
+        log.warning("Ignored columns of %s: %s. Read are %s.", path, some(unused), some(_COLUMNS))
+    return header
+
+
+def _item(header: list[str], row: list[str], path: Path, line: int) -> Item:
+    if len(row) != len(header):
+        raise pr.InputError(
+            f"Line {line} of {path} has {len(row)} cells, not {len(header)}. "
+            "Put quotes around a cell that holds the separator."
+        )
+    cells = {name: cell.strip() for name, cell in zip(header, row, strict=True) if name in _COLUMNS}
+    if blank := [name for name, cell in cells.items() if not cell]:
+        raise pr.InputError(f"Line {line} of {path} has no {some(blank)}. Fill it in.")
+    image = path.parent / os.path.expanduser(cells["path"].replace("\\", "/"))  # noqa: PTH111 (Path's raises)
+    return Item(image, composed(cells["label"]), cells.get("split", "train"), cells.get("group"))
+
+
+def _with_numbers(items: list[Item]) -> list[Item]:
+    """Read "2" and "10" as numbers, so that they sort as such. "007" stays a name."""
+    labels = {str(item.label) for item in items}
+    if all(text.isdecimal() and len(text) < 19 and str(int(text)) == text for text in labels):
+        return [attrs.evolve(item, label=int(item.label)) for item in items]
+    return items

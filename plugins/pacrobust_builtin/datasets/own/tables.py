@@ -1,0 +1,70 @@
+"""A user's Parquet files, as one table with a label and a split for each row."""
+
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+import pacrobust as pr
+from pacrobust_builtin.datasets.files.messages import log, reading, some
+from pacrobust_builtin.datasets.formats.parquet import Table, tables_in
+from pacrobust_builtin.datasets.own import keys
+from pacrobust_builtin.datasets.own.labels import number, one_each
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Rows:
+    """All that the files say about their images."""
+
+    table: Table
+    image_column: str
+    labels: NDArray[np.int64]
+    classes: tuple[str, ...]
+    splits: NDArray[Any]
+    groups: NDArray[Any] | None
+
+
+def read_rows(path: Path) -> Rows:
+    """Read one file, perhaps with a column `split`, or a folder of files named for their splits."""
+    parts = _tables_of(path) if path.is_dir() else {"train": Table((path,))}
+    table = Table(tuple(file for part in parts.values() for file in part.files))
+    images, labels, groups = (table.find(*n) for n in (keys.IMAGES, keys.LABELS, keys.GROUPS))
+    split = table.find("split") if len(parts) == 1 else None
+    if images is None or labels is None:
+        raise pr.InputError(
+            f"{path} has the columns {some(table.columns())}. It needs image and label."
+        )
+    if unused := [name for name in table.columns() if name not in (images, labels, groups, split)]:
+        log.warning("Ignored columns of %s: %s.", path, some(unused))
+    raw = [one_each(part.read(labels), f"'{labels}' in {part.files[0]}") for part in parts.values()]
+    if not all(map(len, raw)):
+        raise pr.InputError(f"{path} has a split without rows. Remove or fill it.")
+    columns, classes = number(raw, table.class_names(labels), path)
+    return Rows(
+        table=table,
+        image_column=images,
+        labels=np.concatenate(columns),
+        classes=classes,
+        splits=table.read(split) if split else np.repeat(list(parts), list(map(len, raw))),
+        groups=table.read(groups) if groups else None,
+    )
+
+
+def _tables_of(folder: Path) -> dict[str, Table]:
+    with reading(folder):
+        sets = list(tables_in(folder).values())
+        files = sorted(folder.glob("*.parquet"))
+    if len(sets) != 1 or "train" not in sets[0]:
+        raise pr.InputError(
+            f"{folder} does not hold one set of Parquet files named for their splits, such as "
+            "train.parquet and test-00000-of-00001.parquet. Set `path` to their folder, to one "
+            "file of arrays, or use the `folder` dataset for image files."
+        )
+    tables = {name: sets[0][name] for name in ("train", "validation", "test") if name in sets[0]}
+    for table in tables.values():
+        table.check_whole()
+    if unused := [f.name for f in files if not any(f in table.files for table in tables.values())]:
+        log.warning("Ignored in %s as no train, val or test split: %s.", folder, some(unused))
+    return tables
