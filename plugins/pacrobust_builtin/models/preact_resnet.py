@@ -1,11 +1,13 @@
 """Pre-activation ResNets (He et al., 2016) for small images."""
 
+from typing import Literal
+
 import attrs
 from torch import nn
 
 import pacrobust as pr
 from pacrobust_builtin.models.initialisation import reset_to_torch_defaults
-from pacrobust_builtin.models.preactivation import preactivation_network
+from pacrobust_builtin.models.preactivation import preactivation_network, use_raw_shortcuts
 
 
 @attrs.frozen(kw_only=True)
@@ -18,6 +20,9 @@ class PreActResNet(pr.Model):
     depths: tuple[int, ...] = pr.option((2, 2, 2, 2), "Blocks in each stage.", at_least=1)
     stem_stride: int = pr.option(1, "Stride of the first convolution.", at_least=1)
     final_norm: bool = pr.option(True, "End with batch norm and ReLU before the pooling.")
+    shortcut: Literal["activated", "raw"] = pr.option(
+        "activated", "What a 1×1 shortcut reads: the block's first BN-ReLU, or the block's input."
+    )
 
     def __attrs_post_init__(self) -> None:
         if not self.widths or len(self.widths) != len(self.depths):
@@ -29,7 +34,7 @@ class PreActResNet(pr.Model):
             raise pr.InputError(f"widths must be multiples of 8, not {list(self.widths)}.")
 
     def build(self, spec: pr.Spec) -> nn.Module:
-        network: nn.Module = preactivation_network(
+        network = preactivation_network(
             spec,
             stem_width=self.widths[0],
             widths=self.widths,
@@ -38,5 +43,7 @@ class PreActResNet(pr.Model):
         )
         if not self.final_norm:
             network.norm = nn.Identity()
+        if self.shortcut == "raw":
+            use_raw_shortcuts(network)
         reset_to_torch_defaults(network)
         return network

@@ -1,5 +1,7 @@
 """PreActResNet-18."""
 
+from typing import Literal
+
 import attrs
 from torch import nn
 
@@ -12,6 +14,9 @@ class PreActResNet18(pr.Model):
     """The pre-activation ResNet-18 of the robust overfitting literature."""
 
     final_norm: bool = pr.option(True, "End with batch norm and ReLU before the pooling.")
+    shortcut: Literal["activated", "raw"] = pr.option(
+        "activated", "What a 1×1 shortcut reads: the block's first BN-ReLU, or the block's input."
+    )
 
     def build(self, spec: pr.Spec) -> nn.Module:
-        return PreActResNet(final_norm=self.final_norm).build(spec)
+        return PreActResNet(final_norm=self.final_norm, shortcut=self.shortcut).build(spec)

@@ -1,0 +1,15 @@
+"""Wide ResNet-50-2 (Zagoruyko and Komodakis, 2016) for small images."""
+
+import attrs
+from torch import nn
+
+import pacrobust as pr
+from pacrobust_builtin.models.small_image_resnet import small_image_resnet
+
+
+@attrs.frozen(kw_only=True)
+class WideResNet50(pr.Model):
+    """Wide ResNet-50-2 with a 3×3 stem and no pooling after it."""
+
+    def build(self, spec: pr.Spec) -> nn.Module:
+        return small_image_resnet("wide_resnet50_2", spec)

@@ -1,0 +1,19 @@
+"""WideResNet-34-10."""
+
+from typing import Literal
+
+import attrs
+from torch import nn
+
+import pacrobust as pr
+from pacrobust_builtin.models.wrn import Wrn
+
+
+@attrs.frozen(kw_only=True)
+class Wrn3410(pr.Model):
+    """The wide ResNet of TRADES and its successors."""
+
+    activation: Literal["relu", "silu"] = pr.option("relu", "The nonlinearity.")
+
+    def build(self, spec: pr.Spec) -> nn.Module:
+        return Wrn(depth=34, width=10, activation=self.activation).build(spec)
