@@ -20,13 +20,18 @@ class Visit:
     _logits: Tensor
     _tracked: Tensor
 
+    @property
+    def logits(self) -> Tensor:
+        """The model's answers."""
+        return self._logits.detach()
+
     @torch.enable_grad()
     def gradient(self) -> Tensor:
         """Return the objective's gradient in the points. No parameter's gradient is computed."""
         if not self._tracked.requires_grad:  # the model hides its gradient; the engine warns of it
             return torch.zeros_like(self.points)
         (slope,) = torch.autograd.grad(self._tracked.sum(), self._logits)
-        slope = desaturate(slope, self._logits.detach())
+        slope = desaturate(slope, self.logits)
         return torch.autograd.grad(self._logits, self._inputs, slope, materialize_grads=True)[0]
 
 

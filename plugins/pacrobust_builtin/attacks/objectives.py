@@ -6,6 +6,7 @@ from torch import Tensor
 
 import pacrobust as pr
 
+_GUARD = 1e-12  # against dividing by tied logits
 _CONFIDENT = 0.99
 _ROUNDING = 1e-6
 _FAINT = 1e-20  # far below any other example's gradient, and far above underflow
@@ -36,6 +37,37 @@ def margin(labels: Tensor) -> pr.Objective:
         return _without(logits, labels[rows]).amax(1) - _at(logits, labels[rows])
 
     return objective
+
+
+def dlr(labels: Tensor) -> pr.Objective:
+    """Return Croce and Hein's difference of logits ratio; below 3 classes, the margin."""
+
+    def objective(logits: Tensor, rows: Tensor) -> Tensor:
+        lead = margin(labels)(logits, rows)
+        if logits.shape[1] < 3:
+            return lead
+        top = logits.topk(3).values
+        return lead / (top[:, 0] - top[:, 2] + _GUARD)
+
+    return objective
+
+
+def targeted_dlr(labels: Tensor, targets: Tensor) -> pr.Objective:
+    """Return the ratio for one target class each; below 4 classes, the target's margin."""
+
+    def objective(logits: Tensor, rows: Tensor) -> Tensor:
+        lead = _at(logits, targets[rows]) - _at(logits, labels[rows])
+        if logits.shape[1] < 4:
+            return lead
+        top = logits.topk(4).values
+        return lead / (top[:, 0] - (top[:, 2] + top[:, 3]) / 2 + _GUARD)
+
+    return objective
+
+
+def rivals(logits: Tensor, labels: Tensor, count: int) -> Tensor:
+    """Return up to `count` wrong classes for each example, the likeliest first."""
+    return _without(logits, labels).topk(min(count, logits.shape[1] - 1)).indices
 
 
 def desaturate(gradient: Tensor, logits: Tensor) -> Tensor:

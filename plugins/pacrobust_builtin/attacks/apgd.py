@@ -1,0 +1,73 @@
+"""Auto-PGD (Croce and Hein, 2020)."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import attrs
+import torch
+from torch import Tensor, nn
+
+import pacrobust as pr
+from pacrobust_builtin.attacks import objectives
+from pacrobust_builtin.attacks.adaptive_ascent import adaptive_ascent
+from pacrobust_builtin.attacks.landscape import Landscape, Visit, WorstCase
+
+
+@attrs.frozen(kw_only=True)
+class Apgd(pr.Attack):
+    """PGD with momentum that halves its own step, run on each of several losses in turn."""
+
+    steps: int = pr.option(100, "Gradient steps for each loss, target and restart.", at_least=1)
+    losses: tuple[Literal["ce", "dlr", "targeted-dlr"], ...] = pr.option(
+        ("ce", "targeted-dlr"), "Maximised in turn. In training, the method's objective instead."
+    )
+    targets: int = pr.option(9, "Likeliest wrong classes that targeted DLR aims at.", at_least=1)
+    restarts: int = pr.option(1, "Random starts for each loss and target.", at_least=1)
+
+    def __attrs_post_init__(self) -> None:
+        if not self.losses:
+            raise pr.InputError('losses is empty. Choose from "ce", "dlr" and "targeted-dlr".')
+
+    def perturb(
+        self,
+        model: nn.Module,
+        images: Tensor,
+        labels: Tensor,
+        threat: pr.Threat,
+        *,
+        generator: torch.Generator,
+        objective: pr.Objective | None = None,
+        stop_early: bool = False,
+    ) -> Tensor:
+        # Different losses cannot be compared, so all points are ranked by one objective.
+        ranking = Landscape(model, images, labels, threat, objective or objectives.log_odds(labels))
+        evaluating = objective is None or stop_early
+        worst = WorstCase(images)
+
+        def offer(visit: Visit) -> None:
+            values = ranking.objective(visit.logits, visit.rows).detach()
+            worst.offer(visit.rows, visit.points, values, visit.wrong & evaluating)
+
+        if objective is None:
+            clean = ranking.visit(images, ranking.all_rows(), differentiable=False)
+            offer(clean)
+            climbed = list(self._objectives(clean.logits, labels))
+        else:
+            climbed = [objective]
+        for loss in climbed * self.restarts:
+            rows = worst.unbroken() if stop_early else ranking.all_rows()
+            if not len(rows):
+                break
+            landscape = attrs.evolve(ranking, objective=loss)
+            start = threat.sample(images, generator)[rows]
+            for visit in adaptive_ascent(landscape, start, rows, self.steps, stop_early=stop_early):
+                offer(visit)
+        return worst.points
+
+    def _objectives(self, logits: Tensor, labels: Tensor) -> Iterator[pr.Objective]:
+        for loss in self.losses:
+            if loss == "targeted-dlr":
+                for targets in objectives.rivals(logits, labels, self.targets).unbind(1):
+                    yield objectives.targeted_dlr(labels, targets)
+            else:
+                yield objectives.log_odds(labels) if loss == "ce" else objectives.dlr(labels)

@@ -1,0 +1,71 @@
+import pytest
+import torch
+from scipy import stats
+
+import pacrobust as pr
+
+LINF = pr.Threat(norm="linf", radius=0.1)
+L2 = pr.Threat(norm="l2", radius=0.25)
+
+
+def pixels(*rows):
+    return torch.tensor(rows).view(len(rows), 1, 1, -1)
+
+
+def seeded():
+    return torch.Generator().manual_seed(0)
+
+
+def test_size_is_each_examples_norm():
+    shifts = pixels([0.3, -0.4], [0.0, 0.0])
+    assert LINF.size(shifts).tolist() == pytest.approx([0.4, 0])
+    assert L2.size(shifts).tolist() == pytest.approx([0.5, 0])
+
+
+def test_linf_projection_clips_to_the_ball_and_the_pixel_range():
+    points = LINF.project(pixels([0.9, 0.45, -1.0, 2.0]), pixels([0.5, 0.5, 0.05, 0.95]))
+    torch.testing.assert_close(points, pixels([0.6, 0.45, 0.0, 1.0]))
+
+
+def test_l2_projection_scales_only_what_is_outside():
+    images = pixels([0.5, 0.5], [0.5, 0.5], [0.5, 0.5], [0.9, 0.5])
+    points = L2.project(pixels([0.8, 0.1], [0.6, 0.4], [0.5, 0.5], [1.2, 0.1]), images)
+    torch.testing.assert_close(points, pixels([0.65, 0.3], [0.6, 0.4], [0.5, 0.5], [1.0, 0.3]))
+
+
+@pytest.mark.parametrize("norm", ["linf", "l2"])
+def test_radius_zero_leaves_only_the_image(norm):
+    threat, images = pr.Threat(norm=norm, radius=0), pixels([0.2, 0.7], [0.0, 1.0])
+    assert torch.equal(threat.project(pixels([0.9, 0.1], [0.0, 1.0]), images), images)
+    assert torch.equal(threat.sample(images, seeded()), images)
+
+
+@pytest.mark.parametrize("scale", [1e-35, 1.0, 1e35])
+def test_a_direction_does_not_depend_on_the_gradients_scale(scale):
+    gradient = scale * pixels([3.0, -4.0, 0.0])
+    torch.testing.assert_close(LINF.direction(gradient), pixels([1.0, -1.0, 0.0]))
+    torch.testing.assert_close(L2.direction(gradient), pixels([0.6, -0.8, 0.0]))
+
+
+@pytest.mark.parametrize("threat", [LINF, L2])
+def test_zero_nan_and_infinite_gradients_give_finite_directions(threat):
+    gradient = pixels([0.0, 0.0], [torch.nan, torch.nan], [-torch.inf, 0.0])
+    assert torch.equal(threat.direction(gradient), pixels([0.0, 0.0], [0.0, 0.0], [-1.0, 0.0]))
+
+
+def test_l2_samples_fill_the_balls_volume_evenly():
+    images = torch.full((4000, 3, 1, 1), 0.5)
+    shifts = (L2.sample(images, seeded()) - images).flatten(1) / L2.radius
+    lengths = shifts.norm(dim=1)
+    assert stats.kstest(lengths**3, "uniform").pvalue > 0.01
+    # Archimedes: a coordinate of a uniform point on the sphere is uniform.
+    assert stats.kstest(shifts[:, 0] / lengths, stats.uniform(-1, 2).cdf).pvalue > 0.01
+
+
+@pytest.mark.parametrize("threat", [LINF, L2])
+def test_samples_stay_in_the_pixel_range_whatever_the_memory_layout(threat):
+    images = torch.rand(8, 3, 4, 4, generator=seeded()).round()
+    points = threat.sample(images, seeded())
+    assert (points.min(), points.max()) == (0, 1)
+    other = images.contiguous(memory_format=torch.channels_last)
+    assert torch.equal(threat.sample(other, seeded()), points)
