@@ -57,7 +57,7 @@ def cached(
     """
     name = _digest([str(origin.resolve()), *recipe])
     entry = cache_folder() / f"{name}.images"
-    state = _state(sources)
+    state = _state(origin, sources)
     if (split := _open(entry, state)) is not None:
         return split
     try:
@@ -67,7 +67,7 @@ def cached(
             log.info("Decoding %s into the cache.", origin)
             with writing(entry) as file:
                 _write(file, _contents(_checked(origin, decode), state))
-                if _state(sources) != state:
+                if _state(origin, sources) != state:
                     raise pr.InputError(f"{origin} changed while it was read. Try again.")
             split = _open(entry, state)
     except OSError as error:
@@ -90,17 +90,19 @@ def _digest(parts: Iterable[object]) -> str:
     return digest.hexdigest()[:32]
 
 
-def _state(sources: Sequence[Path]) -> str:
-    return _digest([_VERSION, *map(_stamp, sources)])
+def _state(origin: Path, sources: Sequence[Path]) -> str:
+    # Relative names, so that a link to the folder shares its entries.
+    folder = origin if origin.is_dir() else origin.parent
+    return _digest([_VERSION, *((os.path.relpath(path, folder), _stamp(path)) for path in sources)])
 
 
-def _stamp(path: Path) -> tuple[object, ...]:
+def _stamp(path: Path) -> tuple[int, ...]:
     try:
         status = path.stat()
     except OSError:  # the decoder says what is wrong with it
-        return (str(path),)
+        return ()
     # Copying and unpacking can keep a modification time. They cannot keep the change time.
-    return os.path.abspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns  # noqa: PTH100
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _checked(origin: Path, decode: Callable[[], Iterable[pr.Split]]) -> Iterator[pr.Split]:

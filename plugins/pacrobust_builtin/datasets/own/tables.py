@@ -62,7 +62,7 @@ def _tables_of(folder: Path) -> dict[str, Table]:
             "train.parquet and test-00000-of-00001.parquet. Set `path` to their folder, to one "
             "file of arrays, or use the `folder` dataset for image files."
         )
-    tables = {name: sets[0][name] for name in ("train", "validation", "test") if name in sets[0]}
+    tables = {name: table for name, table in sorted(sets[0].items()) if name != "extra"}
     for table in tables.values():
         table.check_whole()
     if unused := [f.name for f in files if not any(f in table.files for table in tables.values())]:

@@ -12,14 +12,12 @@ from pacrobust_builtin.datasets.standard.search import places, top
 
 def copies_of(original: Original, root: Path, finders: Iterable[Finder]) -> list[Copy]:
     """Return every copy under the data folder."""
-    found: dict[Path, Copy] = {}
+    found: list[Copy] = []
     for finder in finders:
         for place in places(root, original.name):
             with reading(place.folder):
-                copies = list(finder(place))
-            for copy in copies:
-                found.setdefault(copy.path.resolve(), copy)
-    return list(found.values())
+                found += finder(place)
+    return found
 
 
 def load(original: Original, root: Path, *finders: Finder) -> pr.Data:

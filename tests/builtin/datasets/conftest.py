@@ -1,0 +1,79 @@
+import http.server
+import threading
+import urllib.request
+
+import numpy as np
+import pytest
+
+import pacrobust as pr
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """A cache of the test's own."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("PACROBUST_CACHE", str(folder))
+    return folder / "decoded"
+
+
+@pytest.fixture(autouse=True)
+def _only_loopback(monkeypatch):
+    """No test may reach for a real address, or go through a proxy."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def open_loopback(url, timeout):
+        if not url.startswith("http://127.0.0.1:"):
+            pytest.fail(f"tried to download {url}")
+        return opener.open(url, timeout=timeout)
+
+    monkeypatch.setattr(urllib.request, "urlopen", open_loopback)
+
+
+@pytest.fixture
+def root(tmp_path_factory):
+    """A data folder. The name of `tmp_path` would mention the test's dataset."""
+    return tmp_path_factory.mktemp("root")
+
+
+@pytest.fixture
+def load(root):
+    def load(name, folder=root, **options):
+        return pr.registry.create("dataset", name, **options).load(folder)
+
+    return load
+
+
+@pytest.fixture
+def assert_same():
+    def check(split, examples):
+        np.testing.assert_array_equal(split.read_images(), examples[0], strict=True)
+        np.testing.assert_array_equal(split.read_labels(), examples[1])
+
+    return check
+
+
+class _Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        name = self.path[1:]
+        self.server.requests.append(name)
+        if name not in self.server.files:
+            self.send_error(404)
+            return
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(self.server.files[name])))
+        self.end_headers()
+        self.wfile.write(self.server.files[name][: self.server.cut_at])
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server():
+    """Serves `files` on loopback, each only up to `cut_at`."""
+    with http.server.HTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.files, server.requests, server.cut_at = {}, [], None
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+import pacrobust as pr
+from pacrobust_builtin.datasets.own.labels import number, one_each
+
+PLAIN = np.array([2, 0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    ("values", "classes", "renumbered"),
+    [
+        (PLAIN, "012", False),
+        (PLAIN.astype(np.uint8)[:, None], "012", False),
+        (PLAIN.astype(np.float32), "012", False),
+        (np.eye(3)[PLAIN], "012", False),
+        (np.eye(3, dtype=bool)[PLAIN], "012", False),
+        (np.array(list("cabc")), "abc", False),
+        (np.array([b"c", b"a", b"b", b"c"]), "abc", False),
+        (PLAIN + 1, "123", True),
+        (PLAIN * 5, ["0", "5", "10"], True),
+    ],
+)
+def test_every_spelling_gives_the_same_classes(values, classes, renumbered, caplog):
+    (labels,), names = number([one_each(values, "y")], None, "the file")
+    assert labels.tolist() == PLAIN.tolist()
+    assert names == tuple(classes)
+    assert ("renumbered" in caplog.text) == renumbered
+
+
+@pytest.mark.parametrize("ones", [[], [3, 9]])
+def test_multi_label_rows_are_refused(ones):
+    values = np.eye(14, dtype=np.uint8)
+    values[5] = np.isin(np.arange(14), ones)
+    with pytest.raises(pr.InputError, match="multi-label: rows 5 "):
+        one_each(values, "y")
+
+
+@pytest.mark.parametrize(
+    "values", [[0, -1], [0, 0.5], [0, np.nan], [0, np.inf], ["a", " "], [[0.3, 0.7]], [[[0]]], 1]
+)
+def test_what_is_no_class_is_refused(values):
+    with pytest.raises(pr.InputError, match=r"^y "):
+        one_each(np.array(values), "y")
+
+
+def test_a_split_that_lacks_a_class_keeps_the_others_numbers():
+    (_, test), _ = number([np.array(list("abc")), np.array(list("ca"))], None, "the file")
+    assert test.tolist() == [2, 0]
+
+
+def test_given_names_fix_the_order():
+    assert number([np.array(["a", "b"])], ["b", "a"], "it")[0][0].tolist() == [1, 0]
+    with pytest.raises(pr.InputError, match="labels 2 are not among them"):
+        number([np.array([1, 2])], ["b", "a"], "it")
