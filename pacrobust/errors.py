@@ -1,7 +1,9 @@
 """The errors that pacrobust raises on purpose. Each message gives a cause and a remedy."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class PacrobustError(Exception):
@@ -24,11 +26,24 @@ class RobustnessWarning(UserWarning):
     """A measurement may look better than the model is."""
 
 
+def explain(error: BaseException) -> str:
+    """Return our own message as it is, and any other error with its type and its place."""
+    if isinstance(error, PacrobustError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    # The innermost frame outside the numerical libraries is most likely the faulty one.
+    ours = [f for f in frames if not {"torch", "numpy"} & set(Path(f.filename).parts)]
+    place = f" (in {Path(ours[-1].filename).name}, line {ours[-1].lineno})" if ours else ""
+    return f"{type(error).__name__}: {error}{place}"
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """Return a question that offers the nearest of the known names, or nothing."""
+    close = difflib.get_close_matches(name.lower(), sorted(known), n=1)
+    return f"Did you mean '{close[0]}'? " if close else ""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """Return a sentence that offers the nearest of the known names and lists them all."""
     names = sorted(known)
-    if not names:
-        return "There are none."
-    nearest = difflib.get_close_matches(name.lower(), names, n=1)
-    guess = f"Did you mean '{nearest[0]}'? " if nearest else ""
-    return f"{guess}Known: {', '.join(names)}."
+    return f"{nearest(name, names)}Known: {', '.join(names) or 'none'}."

@@ -24,8 +24,11 @@ class ThreatSettings:
     def __attrs_post_init__(self) -> None:
         if self.norm not in ("linf", "l2"):
             raise InputError(f"{self.norm!r} is no norm that pacrobust knows. Use 'linf' or 'l2'.")
-        if self.norm == "linf":
-            _check_pixel_units(self.radius)
+        if self.norm == "linf" and self.radius >= 1:
+            raise InputError(
+                f"An L∞ radius of {self.radius:g} covers every image, since pixels run from 0 to "
+                f'1. Did you mean "{self.radius:g}/255"?'
+            )
 
 
 @attrs.frozen(kw_only=True)
@@ -115,17 +118,20 @@ class ProbeSettings:
 class PrSettings:
     """Probabilistic robustness: how often a random perturbation changes the answer."""
 
+    norm: Literal["linf", "l2"] = option("linf", "The norm of the radii, whatever the threat's.")
     radii: tuple[float, ...] = option(
-        (0.03, 0.08, 0.1, 0.12, 0.15), "Radii in the threat's norm.", above=0
+        (0.03, 0.08, 0.1, 0.12, 0.15), "PR is measured at each.", above=0
     )
     draws: int = option(100, "Perturbations of each image at each radius. 0: no PR.", at_least=0)
-    distribution: Literal["uniform", "gaussian", "laplace"] = option(
-        "uniform", "As the `random` attack draws it."
-    )
+    noise: Any = component("attack", "random", "Draws the perturbations.")
     levels: tuple[float, ...] = option(
         (0.2, 0.1, 0.05, 0.01), "Report the share of images with PR ≥ 1 − level.", above=0, below=1
     )
     size: int | None = option(None, "Test images. Unset: all of them.", at_least=1)
+
+    def __attrs_post_init__(self) -> None:
+        for radius in self.radii:
+            ThreatSettings(norm=self.norm, radius=radius)
 
 
 @attrs.frozen(kw_only=True)
@@ -151,7 +157,7 @@ class EvaluateSettings:
     attacks: tuple[Any, ...] = component(
         "attack", [{"name": "pgd", "steps": 20}], "The final attacks, on `best` and `last`."
     )
-    pr: PrSettings = option(PrSettings(), "The final probabilistic robustness.")
+    pr: PrSettings = option(attrs.Factory(PrSettings), "The final probabilistic robustness.")
 
 
 @attrs.frozen(kw_only=True)
@@ -165,16 +171,3 @@ class RunConfig:
     train: TrainSettings = attrs.Factory(TrainSettings)
     probe: ProbeSettings = attrs.Factory(ProbeSettings)
     evaluate: EvaluateSettings = attrs.Factory(EvaluateSettings)
-
-    def __attrs_post_init__(self) -> None:
-        if self.threat.norm == "linf":
-            for radius in self.evaluate.pr.radii:
-                _check_pixel_units(radius)
-
-
-def _check_pixel_units(radius: float) -> None:
-    if radius >= 1:
-        raise InputError(
-            f"An L∞ radius of {radius:g} covers every image, since pixels run from 0 to 1. "
-            f'Did you mean "{radius:g}/255"?'
-        )

@@ -17,7 +17,7 @@ from pacrobust.core.source import Source
 from pacrobust.core.threat import Threat
 
 Objective = Callable[[Tensor, Tensor], Tensor]
-"""What an attack maximises: from logits, and the batch's rows that they belong to, one value each."""
+"""What an attack maximises: one value each from logits and the batch's rows they belong to."""
 
 
 @attrs.frozen(kw_only=True)
@@ -105,7 +105,7 @@ class Setup(Protocol):
         """Label images by the run's model, trained with the method `teacher`. It is cached."""
 
     def source(self, split: Split) -> Source:
-        """Return batches of labelled images, and record them in the run's fingerprint."""
+        """Return batches of labelled images, after checking that they suit the run."""
 
 
 @attrs.frozen(kw_only=True)

@@ -1,4 +1,4 @@
-"""The built-in estimators."""
+"""The built-in eigenvalue solvers."""
 
 from pacrobust import Entry, hookimpl
 
@@ -6,4 +6,7 @@ from pacrobust import Entry, hookimpl
 @hookimpl
 def pacrobust_estimators() -> list[Entry]:
     """Offer each by its import path, so that listing imports none of them."""
-    return []
+    return [
+        Entry("lanczos", f"{__name__}.lanczos:Lanczos", "Thick-restart Lanczos in bounded memory"),
+        Entry("power", f"{__name__}.power:Power", "Power iteration, as in the dynamics paper"),
+    ]

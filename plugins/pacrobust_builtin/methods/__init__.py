@@ -1,4 +1,4 @@
-"""The built-in methods."""
+"""The built-in training methods."""
 
 from pacrobust import Entry, hookimpl
 
@@ -6,4 +6,23 @@ from pacrobust import Entry, hookimpl
 @hookimpl
 def pacrobust_methods() -> list[Entry]:
     """Offer each by its import path, so that listing imports none of them."""
-    return []
+    return [
+        Entry(name, f"{__name__}.{target}", summary)
+        for name, target, summary in (
+            ("standard", "standard:Standard", "Cross-entropy on clean images"),
+            ("fgsm-at", "fgsm_at:FgsmAt", "One-step adversarial training"),
+            ("pgd-at", "pgd_at:PgdAt", "Adversarial training with PGD, or any other attack"),
+            ("trades", "trades:Trades", "Clean loss plus the KL to the perturbed prediction"),
+            ("mart", "mart:Mart", "Misclassification-aware adversarial training"),
+            ("alp", "alp:Alp", "Adversarial logit pairing"),
+            ("clp", "clp:Clp", "Clean logit pairing"),
+            ("at-pr", "at_pr:AtPr", "Training on the widest adversarial region, for PR"),
+            ("noise", "noise:Noise", "Training on random perturbations"),
+            ("awp", "awp:Awp", "Adversarial weight perturbation around any method"),
+            (
+                "semi-supervised",
+                "semi_supervised:SemiSupervised",
+                "Any method, with a pool mixed in",
+            ),
+        )
+    ]

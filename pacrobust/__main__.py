@@ -1,0 +1,6 @@
+"""`python -m pacrobust`."""
+
+from pacrobust.cli.app import main
+
+if __name__ == "__main__":
+    main()

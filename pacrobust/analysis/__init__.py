@@ -1,0 +1,1 @@
+"""What is done with a trained network, or with a user's own."""

@@ -1,0 +1,1 @@
+"""The command line. Commands import what needs torch only when they run."""

@@ -1,0 +1,213 @@
+"""From a suite's name or file to its checked runs."""
+
+import contextlib
+import fnmatch
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from pacrobust.config.files import read_toml
+from pacrobust.config.grid import MAX_RUNS, expand
+from pacrobust.config.layers import Override, keys_of, lay
+from pacrobust.config.options import option
+from pacrobust.config.settings import RunConfig
+from pacrobust.config.structure import at_key, build
+from pacrobust.config.tables import Table, flatten, locate
+from pacrobust.config.values import converter
+from pacrobust.discovery.index import index
+from pacrobust.errors import InputError, nearest, suggest
+
+log = logging.getLogger("pacrobust")
+
+
+@attrs.frozen(kw_only=True)
+class SuiteFile:
+    """The top level of a suite file."""
+
+    description: str | None = option(None, "One line about the suite.")
+    extends: str | None = option(None, "A suite's name or file, whose defaults and runs it takes.")
+    only: tuple[str, ...] | None = option(None, "Patterns of the inherited runs to keep.")
+    seeds: tuple[int, ...] | None = option(None, "Each run trains once a seed. Unset: 0 alone.")
+    defaults: Any = option(attrs.Factory(dict), "The tables that every run starts from.")
+    runs: Any = option(attrs.Factory(dict), "A table for each run, under its name.")
+
+
+@attrs.frozen
+class SuiteRun:
+    """One run of a suite. An optional one is skipped when its data is absent."""
+
+    name: str
+    config: RunConfig
+    optional: bool = False
+
+
+@attrs.frozen
+class Suite:
+    """A suite with its grids expanded, its overrides applied and every run checked."""
+
+    name: str
+    description: str
+    seeds: tuple[int, ...]
+    runs: tuple[SuiteRun, ...]
+
+
+@attrs.frozen
+class _Draft:
+    name: str
+    table: Table
+    optional: bool
+    grid_keys: frozenset[str]
+
+
+def load_suite(
+    suite: str | Path,
+    *,
+    data: Path,
+    overrides: Sequence[Override] = (),
+    only: Sequence[str] = (),
+    seeds: Sequence[int] | None = None,
+) -> Suite:
+    """Read a suite and check all of it. Paths in a registered suite are relative to `data`."""
+    name, chain = _read_chain(suite, Path(), data, seen=())
+    drafts = _select(list(_drafts(chain)), only)
+    for override in overrides:
+        drafts = _override(drafts, override)
+    runs = []
+    for draft in drafts:
+        with _in_run(draft.name):
+            runs.append(SuiteRun(draft.name, build(RunConfig, draft.table), draft.optional))
+    if seeds is None:
+        seeds = next((file.seeds for file in chain[::-1] if file.seeds is not None), (0,))
+    description = next((file.description for file in chain[::-1] if file.description), "")
+    return Suite(name, description, _check_seeds(seeds, len(runs)), tuple(runs))
+
+
+def _read_chain(
+    suite: str | Path, folder: Path, data: Path, seen: tuple[Path, ...]
+) -> tuple[str, list[SuiteFile]]:
+    """Return a suite's name, and its file after those that it extends."""
+    if _is_file(suite):
+        path = folder / Path(suite).expanduser()
+        name, origin = path.stem, path.parent
+    else:
+        offer = index().find("suite", str(suite))
+        name, path, origin = offer.name, Path(str(offer.entry.target)), data
+    table = read_toml(path)
+    if path.resolve() in seen:
+        raise InputError(f"{path} extends itself. Remove one `extends` from the circle.")
+    try:
+        file = build(SuiteFile, locate(table, origin.absolute()))
+        _check_tables(file)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    if file.extends is None:
+        return name, [file]
+    return name, [*_read_chain(file.extends, path.parent, data, (*seen, path.resolve()))[1], file]
+
+
+def _is_file(suite: str | Path) -> bool:
+    return isinstance(suite, Path) or suite.lower().endswith(".toml") or Path(suite).name != suite
+
+
+def _check_tables(file: SuiteFile) -> None:
+    for key, table in (("defaults", file.defaults), ("runs", file.runs)):
+        if not isinstance(table, dict):
+            raise InputError(f"{key} must be a table, written [defaults] or [runs.NAME].")
+    for name, table in file.runs.items():
+        if not isinstance(table, dict) or not name.strip():
+            raise InputError(f"Each run needs a name and a table, as in [runs.at]; got '{name}'.")
+    if file.only is not None and file.extends is None:
+        raise InputError("`only` chooses among inherited runs, so it needs `extends`.")
+
+
+def _drafts(chain: list[SuiteFile]) -> Iterator[_Draft]:
+    layers: dict[str, list[Table]] = {}
+    for file in chain:
+        if file.only is not None:
+            layers = {name: layers[name] for name in _matching(list(layers), file.only)}
+        for name, table in file.runs.items():
+            layers.setdefault(name, []).append(table)
+    if not layers:
+        raise InputError('The suite has no runs. Add one: [runs.at] and method = "pgd-at".')
+    count = 0
+    for name, tables in layers.items():
+        with _in_run(name):
+            drafts = _expand_run(name, [file.defaults for file in chain] + tables)
+        if (count := count + len(drafts)) > MAX_RUNS:
+            raise InputError(f"The suite has more than {MAX_RUNS:,} runs, the limit. Split it.")
+        yield from drafts
+
+
+def _expand_run(name: str, layers: list[Table]) -> list[_Draft]:
+    table: Table = {}
+    for layer in layers:
+        table = lay(table, layer)
+    with at_key("optional"):
+        optional = converter.structure(table.pop("optional", False), bool)
+    grid = table.pop("grid", {})
+    if not isinstance(grid, dict):
+        raise InputError('grid must be a table, such as { "train.lr" = [0.1, 0.05] }.')
+    keys = frozenset(key for key, _ in flatten(grid))
+    return [_Draft(*point, optional, keys) for point in expand(name, table, grid)]
+
+
+def _select(drafts: list[_Draft], only: Sequence[str]) -> list[_Draft]:
+    ((name, count),) = Counter(draft.name.casefold() for draft in drafts).most_common(1)
+    if count > 1:
+        raise InputError(f"{count} runs are named '{name}', letter case aside. Rename or drop one.")
+    kept = _matching([draft.name for draft in drafts], only) if only else None
+    return [draft for draft in drafts if kept is None or draft.name in kept]
+
+
+def _matching(names: list[str], patterns: Sequence[str]) -> list[str]:
+    kept: set[str] = set()
+    for pattern in patterns:
+        matches = [n for n in names if n == pattern or fnmatch.fnmatchcase(n, pattern)]
+        if not matches:
+            raise InputError(f"No run matches '{pattern}'. {suggest(pattern, names)}")
+        kept.update(matches)
+    return [name for name in names if name in kept]
+
+
+def _override(drafts: list[_Draft], override: Override) -> list[_Draft]:
+    changed, missed, known = [], [], set()
+    for draft in drafts:
+        with _in_run(draft.name):
+            if override.key in draft.grid_keys:
+                raise InputError(f"--set {override.key} would make its grid's runs all the same.")
+            known |= (keys := keys_of(draft.table))
+            if override.key in keys:
+                draft = attrs.evolve(draft, table=override.applied_to(draft.table))
+            else:
+                missed.append(draft.name)
+        changed.append(draft)
+    if len(missed) == len(drafts):
+        raise InputError(
+            f"--set {override.key}: no run has this key. {nearest(override.key, known)}"
+            "`pacrobust show suite NAME` prints a suite's keys."
+        )
+    if missed:
+        log.info("--set %s leaves alone the runs without it: %s", override.key, ", ".join(missed))
+    return changed
+
+
+def _check_seeds(seeds: Sequence[int], runs: int) -> tuple[int, ...]:
+    with at_key("seeds"):
+        checked: tuple[int, ...] = converter.structure(list(seeds), tuple[int, ...])
+    if not checked or len(set(checked)) < len(checked) or min(checked) < 0:
+        raise InputError(f"seeds must be distinct and from 0 up, as in [0, 1, 2]; got {seeds}.")
+    if len(checked) * runs > MAX_RUNS:
+        raise InputError(f"With its seeds the suite has over {MAX_RUNS:,} runs, the limit.")
+    return checked
+
+
+@contextlib.contextmanager
+def _in_run(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"Run '{name}': {error}") from error

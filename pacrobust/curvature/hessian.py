@@ -1,0 +1,66 @@
+"""The Hessian of a frozen sample's loss, as an operator that knows nothing of solvers."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from pacrobust.curvature.landscape import FrozenBatch, Landscape
+
+
+class Hessian:
+    """The mean of the batches' Hessians, weighted by size, plus weight decay.
+
+    Attributes:
+        examples: The size of the sample.
+        products: How many vectors it has multiplied.
+    """
+
+    def __init__(
+        self,
+        landscape: Landscape,
+        batches: Sequence[FrozenBatch],
+        weight_decay: float,
+        tick: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.landscape, self.batches, self.weight_decay = landscape, batches, weight_decay
+        self.size = landscape.size
+        self.device = landscape.parameters[0].device
+        self.dtype = landscape.parameters[0].dtype
+        self.examples = sum(len(frozen.batch) for frozen in batches)
+        self.products = 0
+        self._tick = tick
+
+    def __call__(self, vectors: Tensor) -> Tensor:
+        result = vectors * self.weight_decay
+        self.add_products(result, vectors, self.batches)
+        self.products += len(vectors)
+        return result
+
+    def add_products(self, result: Tensor, vectors: Tensor, batches: Sequence[FrozenBatch]) -> None:
+        """Add these batches' share of the products to `result`."""
+        with self.landscape.measuring():
+            for frozen in batches:
+                self._add_batch(result, vectors, frozen)
+                self._tick()
+
+    def _add_batch(self, result: Tensor, vectors: Tensor, frozen: FrozenBatch) -> None:
+        """Differentiate twice. All vectors share one forward and one first backward pass."""
+        parameters, split = self.landscape.parameters, self.landscape.split
+        loss = self.landscape.loss(frozen) * (len(frozen.batch) / self.examples)
+        gradients = torch.autograd.grad(loss, parameters, create_graph=True, allow_unused=True)
+        curved = [i for i, part in enumerate(gradients) if part is not None and part.requires_grad]
+        if not curved:
+            return
+        for row, vector in zip(result, vectors, strict=True):
+            directions = split(vector)
+            products = torch.autograd.grad(
+                [gradients[i] for i in curved],
+                parameters,
+                [directions[i] for i in curved],
+                retain_graph=True,
+                allow_unused=True,
+            )
+            for total, product in zip(split(row), products, strict=True):
+                if product is not None:
+                    total += product

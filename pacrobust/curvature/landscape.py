@@ -1,0 +1,108 @@
+"""A method's loss as a function of the weights, with everything else held still."""
+
+import contextlib
+import copy
+from collections.abc import Iterator, Sequence
+
+import attrs
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from pacrobust.config.describe import name_of
+from pacrobust.config.settings import Statistics
+from pacrobust.core.batch import Batch
+from pacrobust.core.context import Context
+from pacrobust.core.contract import checked_batch, checked_losses
+from pacrobust.core.device import true_float32
+from pacrobust.core.interfaces import Method
+from pacrobust.core.modes import frozen_statistics
+from pacrobust.core.network import Network
+from pacrobust.core.streams import Streams
+from pacrobust.errors import InputError, PacrobustError
+
+
+@attrs.frozen(eq=False)
+class FrozenBatch:
+    """A perturbed batch, and the key of the stream that gives its dropout masks."""
+
+    batch: Batch
+    key: tuple[str | int, ...]
+
+
+class Landscape:
+    """The loss around a private float32 copy of a network. The original is never touched."""
+
+    def __init__(
+        self,
+        network: Network,
+        method: Method,
+        context: Context,
+        streams: Streams,
+        statistics: Statistics = "batch",
+    ) -> None:
+        self.network = network.measuring_copy()
+        self.parameters = [p for p in self.network.parameters() if p.requires_grad]
+        if not self.parameters:
+            raise InputError("No parameter requires a gradient. Call model.requires_grad_(True).")
+        self.size = sum(parameter.numel() for parameter in self.parameters)
+        self.method, self.streams, self.statistics = method, streams, statistics
+        self._context = context
+
+    @contextlib.contextmanager
+    def measuring(self) -> Iterator[None]:
+        """Set the modes that every forward and backward pass of a probe runs in."""
+        with (
+            torch.enable_grad(),
+            true_float32(self.network.device),
+            frozen_statistics(self.network, self.statistics),
+            sdpa_kernel(SDPBackend.MATH),  # fused attention has no second derivative
+        ):
+            yield
+
+    def freeze(self, batch: Batch, *key: str | int) -> FrozenBatch:
+        """Perturb a batch as the next step of training would."""
+        context = Context(
+            threat=self._context.threat,
+            generator=self.streams.on_device("probe", "attack", *key),
+            epoch=self._context.epoch,
+            step=self._context.step,
+            state=copy.deepcopy(self._context.state),
+            only="running" if self.statistics == "running" else None,
+        )
+        with self.measuring(), self.streams.as_global("probe", "perturb", *key):
+            batch = checked_batch(self.method, self.method.perturb(self.network, batch, context))
+        extras = {name: extra.detach() for name, extra in batch.extras.items()}
+        fixed = attrs.evolve(batch, adversarial=batch.adversarial.detach(), extras=extras)
+        return FrozenBatch(fixed, key)
+
+    def loss(self, frozen: FrozenBatch) -> Tensor:
+        """Return the batch's mean loss, without weight decay. Call it while `measuring`."""
+        with self.streams.as_global("probe", "dropout", *frozen.key):
+            losses = self.method.loss(self.network, frozen.batch)
+        return checked_losses(self.method, losses, frozen.batch).mean()
+
+    def gradient(self, frozen: FrozenBatch) -> Tensor:
+        """Return the gradient of the batch's mean loss as one vector."""
+        with self.measuring():
+            parts = torch.autograd.grad(self.loss(frozen), self.parameters, materialize_grads=True)
+        return torch.cat([part.reshape(-1) for part in parts])
+
+    def split(self, vector: Tensor) -> Sequence[Tensor]:
+        """View a vector as one tensor for each parameter."""
+        parts = vector.split([parameter.numel() for parameter in self.parameters])
+        return [part.view(p.shape) for part, p in zip(parts, self.parameters, strict=True)]
+
+    def check_repeatable(self, frozen: FrozenBatch) -> None:
+        """Refuse a loss that is not finite, or that changes between two calls."""
+        with self.measuring():
+            first, second = (self.loss(frozen).detach() for _ in range(2))
+        if not torch.isfinite(first):
+            raise PacrobustError(
+                f"The loss is {float(first)} at these weights: they have diverged."
+            )
+        if not torch.isclose(first, second, rtol=1e-4, atol=1e-7):
+            raise PacrobustError(
+                f"The loss of '{name_of(self.method)}' was {first:.6g} and then {second:.6g} on "
+                "one batch, so it has no Hessian. Move what is random or stateful into perturb."
+            )

@@ -1,0 +1,107 @@
+"""One probe, from a network and its batches to λ, γ and σ²."""
+
+import itertools
+import time
+from collections.abc import Callable
+
+import attrs
+import numpy as np
+from torch import Tensor
+
+from pacrobust import registry, theory
+from pacrobust.config.settings import ProbeSettings
+from pacrobust.core.context import Context
+from pacrobust.core.feed import Feed
+from pacrobust.core.interfaces import Method
+from pacrobust.core.network import Network
+from pacrobust.curvature.dynamics import Dynamics
+from pacrobust.curvature.hessian import Hessian
+from pacrobust.curvature.landscape import Landscape
+from pacrobust.curvature.modes import Floats, find_modes
+from pacrobust.curvature.noise import noise_matrix
+from pacrobust.results.probe import Probe
+
+DEFAULT_BATCHES = 128
+
+
+@attrs.frozen(eq=False)
+class Measurement:
+    """A probe, with the operator and eigenvectors that further analysis needs."""
+
+    probe: Probe
+    hessian: Hessian
+    vectors: Tensor
+
+
+def measure(
+    network: Network,
+    method: Method,
+    feed: Feed,
+    context: Context,
+    dynamics: Dynamics,
+    settings: ProbeSettings,
+    tick: Callable[[], None] = lambda: None,
+) -> Measurement:
+    """Probe a network, leaving it, the method's state and the global generators as they were.
+
+    The Hessian's sample is the same at every probe of a run, so that a curve of λ shows the
+    weights moving and not the sample. The noise's batches are new each time.
+    """
+    started, streams = time.perf_counter(), feed.streams
+    if settings.loss == "cross-entropy":
+        method = registry.create("method", "pgd-at")
+    landscape = Landscape(network, method, context, streams, settings.statistics)
+    sample = itertools.islice(feed.reshuffled("probe"), hessian_batches(settings, feed))
+    batches = [landscape.freeze(batch, "hessian", i) for i, batch in enumerate(sample)]
+    landscape.check_repeatable(batches[0])
+    hessian = Hessian(landscape, batches, dynamics.weight_decay, tick)
+    with landscape.measuring(), streams.as_global("probe", "solver"):
+        generator = streams.on_device("probe", "start", context.step)
+        modes = find_modes(hessian, settings.estimator, settings.top, generator)
+
+    fresh = itertools.islice(
+        feed.independent("probe", "noise", context.step), settings.noise_sample
+    )
+    frozen = (landscape.freeze(batch, "noise", context.step, i) for i, batch in enumerate(fresh))
+    noise = noise_matrix(landscape, frozen, modes.vectors, tick)
+    variance, transient = _variances(modes.eigenvalues, noise.diagonal(), dynamics)
+    heavy_ball = not dynamics.no_variance
+    probe = Probe(
+        eigenvalues=modes.eigenvalues,
+        residuals=modes.residuals,
+        converged=modes.residuals <= settings.tolerance,
+        spread=modes.spread,
+        noise_matrix=noise,
+        variance=variance,
+        transient_variance=transient,
+        stable=np.isfinite(variance),
+        no_variance=dynamics.no_variance,
+        lr=dynamics.lr,
+        diagnostics=theory.commuting_diagnostics(
+            modes.eigenvalues,
+            noise,
+            lr=dynamics.lr if heavy_ball else None,
+            momentum=dynamics.momentum if heavy_ball else None,
+            batches=settings.noise_sample,
+        ),
+        examples=hessian.examples,
+        noise_batches=settings.noise_sample,
+        products=hessian.products,
+        seconds=time.perf_counter() - started,
+    )
+    return Measurement(probe, hessian, modes.vectors)
+
+
+def hessian_batches(settings: ProbeSettings, feed: Feed) -> int:
+    """Return the size of the Hessian's sample in batches."""
+    return settings.batches or min(DEFAULT_BATCHES, feed.steps)
+
+
+def _variances(curvature: Floats, noise: Floats, dynamics: Dynamics) -> tuple[Floats, Floats]:
+    if dynamics.no_variance:
+        return curvature * np.nan, curvature * np.nan
+    momentum = dynamics.momentum
+    return (
+        theory.stationary_variance(curvature, noise, lr=dynamics.lr, momentum=momentum),
+        theory.scheduled_variance(curvature, noise, rates=dynamics.rates, momentum=momentum),
+    )

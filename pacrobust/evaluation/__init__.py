@@ -1,0 +1,1 @@
+"""Scoring a network. Attacks only propose points; the verdict is given here."""

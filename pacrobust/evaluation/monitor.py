@@ -1,0 +1,94 @@
+"""The scores after an epoch, on the test split, the validation split and a training sample."""
+
+from typing import Any
+
+import attrs
+import torch
+
+from pacrobust.config.describe import to_table
+from pacrobust.config.settings import EvaluateSettings
+from pacrobust.core.data import Split
+from pacrobust.core.source import SplitSource
+from pacrobust.core.splits import DEFAULT_SAMPLE, Splits, sample
+from pacrobust.core.threat import Threat
+from pacrobust.evaluation.judge import BATCH_SIZE, Judge
+from pacrobust.results.outcomes import Outcome
+
+SCORE_COLUMNS = tuple(
+    f"{split}_{figure}"
+    for split in ("train", "val", "test")
+    for figure in ("clean_accuracy", "robust_accuracy", "robust_loss")
+)
+
+
+@attrs.frozen
+class EpochScores:
+    """The cells of an epoch's row, and its merit on validation images: higher is better."""
+
+    cells: dict[str, float]
+    merit: float | None
+
+
+def scored_samples(splits: Splits, settings: EvaluateSettings) -> dict[str, Split]:
+    """Return the fixed images that each epoch is scored on, checking that their sizes fit."""
+    train_size = settings.train_size or min(DEFAULT_SAMPLE, len(splits.train))
+    sample(splits.test, settings.pr.size if settings.pr.draws else None, "evaluate.pr.size")
+    return {
+        "train": sample(splits.train, train_size, "evaluate.train_size"),
+        "val": splits.validation,
+        "test": sample(splits.test, settings.test_size, "evaluate.test_size"),
+    }
+
+
+class Monitor:
+    """Scores every split in the same way, so that their gaps compare like with like.
+
+    Attributes:
+        sources: The non-empty splits that it scores.
+        table: The settings that its figures depend on.
+    """
+
+    def __init__(
+        self, splits: Splits, threat: Threat, settings: EvaluateSettings, device: torch.device
+    ) -> None:
+        samples = scored_samples(splits, settings)
+        self.sources = {name: SplitSource(s, device) for name, s in samples.items() if len(s)}
+        self.table: dict[str, Any] = {
+            "attack": to_table(settings.attack),
+            "best_by": settings.best_by,
+            "sizes": {name: len(split) for name, split in samples.items()},
+        }
+        self._threat, self._settings = threat, settings
+
+    @property
+    def batches(self) -> int:
+        """How many times a judge ticks during `score`."""
+        return 2 * sum(source.steps(BATCH_SIZE) for source in self.sources.values())
+
+    def score(self, judge: Judge, epoch: int) -> EpochScores:
+        """Score all splits."""
+        cells, merit = {}, None
+        for name in self.sources:
+            clean, robust = self._outcomes(judge, name, epoch)
+            cells[f"{name}_clean_accuracy"] = float(clean.correct.mean())
+            cells[f"{name}_robust_accuracy"] = float(robust.correct.mean())
+            cells[f"{name}_robust_loss"] = robust.mean_loss
+            merit = self._merit(clean, robust) if name == "val" else merit
+        return EpochScores(cells, merit)
+
+    def merit(self, judge: Judge, epoch: int) -> float:
+        """Score the validation images alone."""
+        return self._merit(*self._outcomes(judge, "val", epoch))
+
+    def _outcomes(self, judge: Judge, name: str, epoch: int) -> tuple[Outcome, Outcome]:
+        source, attack = self.sources[name], self._settings.attack
+        return judge.clean(source), judge.attacked(source, attack, self._threat, name, epoch)
+
+    def _merit(self, clean: Outcome, robust: Outcome) -> float:
+        return {
+            "robust-accuracy": float(robust.correct.mean()),
+            "balanced-accuracy": robust.balanced_accuracy,
+            "worst-class-accuracy": robust.worst_class_accuracy,
+            "robust-loss": -robust.mean_loss,
+            "clean-accuracy": float(clean.correct.mean()),
+        }[self._settings.best_by]

@@ -1,0 +1,102 @@
+"""Signs that an evaluation looks better than the network is."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from pacrobust import registry
+from pacrobust.core.batch import Batch
+from pacrobust.core.source import SplitSource
+from pacrobust.core.threat import Threat
+from pacrobust.evaluation.judge import BATCH_SIZE, Judge
+from pacrobust.results.outcomes import Outcome
+
+_MARGIN = 0.01
+_REMEDY = "Robust accuracy is probably too high; add `apgd` or `autoattack` to the attacks."
+
+
+def suspicions(
+    judge: Judge, test: SplitSource, threat: Threat, attacked: Mapping[str, Outcome]
+) -> list[str]:
+    """Return a warning for each sign of masked gradients on a sample of the test images."""
+    if threat.radius == 0:
+        return []
+    positions = np.unique(np.linspace(0, len(test) - 1, BATCH_SIZE).astype(np.int64))
+    source = SplitSource(test.split.take(positions), test.device)
+    batch = next(source.in_order(BATCH_SIZE))
+    with judge.scoring("suspicion"):
+        warnings = [*_randomness(judge, batch), *_dead_gradients(judge, batch)]
+    return warnings + list(_weak_attacks(judge, source, threat, attacked, positions))
+
+
+def collapse(epochs: Mapping[str, NDArray[Any]]) -> str | None:
+    """Warn if multi-step robustness on the training images has just vanished as the loss fell."""
+    scored = np.flatnonzero(np.isfinite(epochs["train_robust_accuracy"]))
+    accuracy, loss = epochs["train_robust_accuracy"][scored], epochs["train_loss"][scored]
+    if len(scored) < 2:
+        return None
+    peak = int(accuracy.argmax())
+    fallen = (accuracy[peak:] < accuracy[peak] / 3) & (loss[peak:] < loss[peak])
+    if accuracy[peak] < 0.15 or not fallen[-1] or fallen[:-1].any():
+        return None
+    return (
+        f"Catastrophic overfitting: robust accuracy on training images fell from "
+        f"{accuracy[peak]:.0%} in epoch {epochs['epoch'][scored[peak]]} to {accuracy[-1]:.0%}, "
+        "while the one-step training loss fell too. Use `best`, or attack with more steps."
+    )
+
+
+def _randomness(judge: Judge, batch: Batch) -> Iterator[str]:
+    with torch.no_grad():
+        first, second = judge.network(batch.images), judge.network(batch.images)
+    if not torch.allclose(first, second, rtol=1e-4, atol=1e-4, equal_nan=True):
+        yield (
+            "The model answers differently on the same input. These attacks assume that it does "
+            "not, so robust accuracy is too high; remove the randomness or average over it."
+        )
+
+
+def _dead_gradients(judge: Judge, batch: Batch) -> Iterator[str]:
+    images = batch.images.clone().requires_grad_()
+    logits = judge.network(images)
+    correct = logits.argmax(1) == batch.labels
+    gradient = torch.zeros_like(images)
+    if logits.requires_grad:
+        loss = batch.cross_entropy(logits).sum()
+        (gradient,) = torch.autograd.grad(loss, images, materialize_grads=True)
+    gradient = gradient.flatten(1)
+    broken = int((~torch.isfinite(gradient)).any(1).sum())
+    dead = int(((gradient == 0).all(1) & correct).sum())
+    for count, fault in ((broken, "NaN or infinite"), (dead, "zero")):
+        if count:
+            yield f"The input gradient is {fault} on {count} of {len(batch)} images. {_REMEDY}"
+
+
+def _weak_attacks(
+    judge: Judge,
+    source: SplitSource,
+    threat: Threat,
+    attacked: Mapping[str, Outcome],
+    positions: NDArray[np.int64],
+) -> Iterator[str]:
+    """Compare the multi-step attacks with two that they should never lose to."""
+    strong = {
+        label: outcome.correct[positions]
+        for label, outcome in attacked.items()
+        if json.loads(outcome.attack)["name"] not in ("fgsm", "random")
+    }
+    if not strong:
+        return
+    survivors = int(np.logical_and.reduce(list(strong.values())).sum())
+    for name, title in (("fgsm", "FGSM"), ("random", "Random noise")):
+        attack = registry.create("attack", name)
+        left = int(judge.attacked(source, attack, threat, "suspicion", name).correct.sum())
+        if survivors - left > max(1, _MARGIN * len(source)):
+            yield (
+                f"{title} is stronger than {' and '.join(strong)}: it leaves {left} of "
+                f"{len(source)} images correct, against {survivors}. {_REMEDY}"
+            )

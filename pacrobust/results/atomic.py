@@ -1,0 +1,57 @@
+"""Writing a file so that a reader, or a crash, sees the old one or the new one and no other."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from pacrobust.errors import PacrobustError
+
+
+@contextlib.contextmanager
+def replacing(path: Path, *, keep_as: Path | None = None) -> Iterator[BinaryIO]:
+    """Yield a temporary file that is synced and renamed to `path` if the block succeeds.
+
+    With `keep_as`, the file that was there moves to that name.
+    """
+    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with temporary.open("w+b") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if keep_as is not None and path.exists():
+            path.replace(keep_as)
+        temporary.replace(path)
+        _sync_folder(path.parent)
+    except OSError as error:
+        raise PacrobustError(
+            f"Cannot write {path}: {error.strerror or error}. What was saved before is intact. "
+            "Free some space or check the folder's permissions, then run the same command again."
+        ) from error
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Replace a file's whole content."""
+    with replacing(path) as file:
+        file.write(content)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Delete the temporary files of a writer that was killed. Hold the folder's lock."""
+    for path in folder.glob(".*.tmp"):
+        path.unlink(missing_ok=True)
+
+
+def _sync_folder(folder: Path) -> None:
+    # Windows and some network mounts cannot sync a folder; the rename is atomic regardless.
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,107 @@
+"""Records as HDF5 groups: arrays become datasets, and the rest attributes."""
+
+import json
+from typing import Any, TypeVar
+from urllib.parse import quote, unquote
+
+import attrs
+import h5py
+import numpy as np
+
+from pacrobust.results.columns import Columns
+from pacrobust.results.outcomes import Outcome, PrOutcome, Share
+from pacrobust.results.score import Score
+
+T = TypeVar("T")
+
+
+def write_record(group: h5py.Group, record: Any) -> None:
+    """Store a flat attrs record. A field that is `None` is left out."""
+    for name, value in attrs.asdict(record, recurse=False).items():
+        if isinstance(value, np.ndarray):
+            group[name] = value
+        elif value is not None:
+            group.attrs[name] = value
+
+
+def read_record(group: h5py.Group, cls: type[T]) -> T:
+    """Read what `write_record` stored, passing over the figures that were derived from it."""
+    stored = {name: np.asarray(value).item() for name, value in group.attrs.items()}
+    stored |= {name: dataset[()] for name, dataset in group.items()}
+    return cls(**{name: stored[name] for name in attrs.fields_dict(cls) if name in stored})  # type: ignore[arg-type]
+
+
+def write_columns(group: h5py.Group, columns: Columns) -> None:
+    """Store each column as a dataset."""
+    group.attrs["settings"] = json.dumps(columns.settings)
+    for name, column in columns.items():
+        group[_escape(name)] = column
+
+
+def read_columns(group: h5py.Group) -> Columns:
+    """Read what `write_columns` stored."""
+    columns = {unquote(name): dataset[()] for name, dataset in group.items()}
+    return Columns(columns, json.loads(group.attrs["settings"]))
+
+
+def write_score(group: h5py.Group, score: Score) -> None:
+    """Store a group for clean images, each attack, their worst case and each PR setting."""
+    group.attrs.update(norm=score.norm, radius=score.radius, warnings=json.dumps(score.warnings))
+    if score.epoch is not None:
+        group.attrs["epoch"] = score.epoch
+    _write_outcome(group, "clean", "clean", score.clean)
+    for label, outcome in score.attacks.items():
+        _write_outcome(group, label, "attack", outcome)
+    if score.attacks:
+        _write_outcome(group, "worst-case", "worst-case", score.worst_case)
+    for label, pr in score.pr.items():
+        _write_pr(group.create_group(_escape(label)), pr)
+
+
+def read_score(group: h5py.Group) -> Score:
+    """Read what `write_score` stored."""
+
+    def of_kind(kind: str, cls: type[T]) -> dict[str, T]:
+        members = ((name, each) for name, each in group.items() if each.attrs["kind"] == kind)
+        return {unquote(name): read_record(each, cls) for name, each in members}
+
+    return Score(
+        norm=group.attrs["norm"],
+        radius=float(group.attrs["radius"]),
+        epoch=int(group.attrs["epoch"]) if "epoch" in group.attrs else None,
+        warnings=json.loads(group.attrs["warnings"]),
+        clean=read_record(group["clean"], Outcome),
+        attacks=of_kind("attack", Outcome),
+        pr=of_kind("pr", PrOutcome),
+    )
+
+
+def _write_outcome(parent: h5py.Group, label: str, kind: str, outcome: Outcome) -> None:
+    group = parent.create_group(_escape(label))
+    write_record(group, outcome)
+    _write_share(group, "accuracy", outcome.accuracy)
+    group["class_accuracy"] = outcome.class_accuracy
+    group.attrs["kind"] = kind
+    for name in ("mean_loss", "balanced_accuracy", "worst_class_accuracy"):
+        group.attrs[name] = getattr(outcome, name)
+
+
+def _write_pr(group: h5py.Group, pr: PrOutcome) -> None:
+    write_record(group, pr)
+    group.attrs["kind"] = "pr"
+    for suffix, every in (("", False), ("_all_images", True)):
+        _write_share(group, f"mean{suffix}", pr.mean(all_images=every))
+        group.attrs[f"gap{suffix}"] = pr.gap(all_images=every)
+        for name, share_at in (("estimated", pr.estimated), ("guaranteed", pr.guaranteed)):
+            shares = [share_at(level, all_images=every) for level in pr.levels]
+            group[name + suffix] = [share.value if share else np.nan for share in shares]
+
+
+def _write_share(group: h5py.Group, name: str, share: Share) -> None:
+    group.attrs.update({name: share.value, f"{name}_size": share.size})
+    group.attrs.update({f"{name}_low": share.low, f"{name}_high": share.high})
+
+
+def _escape(name: str) -> str:
+    """Keep a slash in a user's label from opening a subgroup."""
+    return "".join(quote(letter, safe="") if letter in "/%\0" else letter for letter in name)

@@ -1,0 +1,137 @@
+"""Per-example outcomes, and the figures that follow from them."""
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from pacrobust import theory
+
+Flags = NDArray[np.bool_]
+Counts = NDArray[np.int64]
+
+
+@attrs.frozen
+class Share:
+    """A fraction of `size` images with its 95% interval. With no images it is NaN."""
+
+    value: float
+    low: float
+    high: float
+    size: int
+
+    @classmethod
+    def of(cls, scores: NDArray[Any]) -> "Share":
+        """Average scores in [0, 1], one an image, with Clopper and Pearson's interval.
+
+        A score between 0 and 1 varies less than a flag of the same mean, so for such scores the
+        interval errs on the wide side.
+        """
+        size, total = len(scores), float(np.sum(scores, dtype=np.float64))
+        low = theory.clopper_pearson(math.floor(total), size)[0]
+        high = theory.clopper_pearson(min(size, math.ceil(total)), size)[1]
+        return cls(total / size if size else math.nan, float(low), float(high), size)
+
+    def __str__(self) -> str:
+        if not self.size:
+            return "no images"
+        return f"{self.value:.2%} (95% interval {self.low:.2%} to {self.high:.2%}, n = {self.size})"
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Outcome:
+    """How each image fared, clean or under one attack.
+
+    Attributes:
+        labels: Each image's class.
+        correct: Whether it was classified correctly, both clean and at the attack's point.
+        loss: The larger cross-entropy of those two points.
+        attack: The attack's name and options as JSON; empty for clean images.
+        seconds: How long it took.
+    """
+
+    labels: Counts
+    correct: Flags
+    loss: NDArray[np.float32]
+    attack: str = ""
+    seconds: float = 0.0
+
+    @property
+    def accuracy(self) -> Share:
+        return Share.of(self.correct)
+
+    @property
+    def mean_loss(self) -> float:
+        return float(self.loss.mean(dtype=np.float64))
+
+    @property
+    def class_accuracy(self) -> NDArray[np.float64]:
+        """Accuracy by label; NaN for a class without images."""
+        with np.errstate(invalid="ignore"):
+            return np.bincount(self.labels, self.correct) / np.bincount(self.labels)
+
+    @property
+    def balanced_accuracy(self) -> float:
+        return float(np.nanmean(self.class_accuracy))
+
+    @property
+    def worst_class_accuracy(self) -> float:
+        return float(np.nanmin(self.class_accuracy))
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class PrOutcome:
+    """Probabilistic robustness at one radius.
+
+    Attributes:
+        norm: The norm of the radius.
+        radius: The radius of the ball that perturbations were drawn from.
+        noise: The name and options of what drew them, as JSON.
+        draws: Perturbations of each image.
+        levels: The values of ρ to report.
+        clean: Whether each test image was classified correctly unperturbed.
+        survived: How many of its draws were classified correctly.
+        train_clean: As `clean`, for the sample of training images.
+        train_survived: As `survived`, for that sample.
+        seconds: How long it took.
+    """
+
+    norm: str
+    radius: float
+    noise: str
+    draws: int
+    levels: NDArray[np.float64]
+    clean: Flags
+    survived: Counts
+    train_clean: Flags = attrs.Factory(lambda: np.zeros(0, bool))
+    train_survived: Counts = attrs.Factory(lambda: np.zeros(0, np.int64))
+    seconds: float = 0.0
+
+    def mean(self, *, all_images: bool = False) -> Share:
+        """Return the mean PR of the correctly classified images, or of all."""
+        return Share.of(self._survived(all_images) / self.draws)
+
+    def estimated(self, level: float, *, all_images: bool = False) -> Share:
+        """Return the share of images whose measured PR is at least 1 − level."""
+        failures = self.draws - self._survived(all_images)
+        return Share.of(failures <= level * self.draws + 1e-9)
+
+    def guaranteed(self, level: float, *, all_images: bool = False) -> Share | None:
+        """Return the share of images whose PR is at least 1 − level with 95% confidence each.
+
+        It is `None` where there are too few draws to guarantee that level for any image.
+        """
+        if theory.clopper_pearson_lower(self.draws, self.draws) < 1 - level:
+            return None
+        lower = theory.clopper_pearson_lower(self._survived(all_images), self.draws)
+        return Share.of(lower >= 1 - level)
+
+    def gap(self, *, all_images: bool = False) -> float:
+        """Return mean PR on the training sample minus that on the test images."""
+        train = self.train_survived if all_images else self.train_survived[self.train_clean]
+        return Share.of(train / self.draws).value - self.mean(all_images=all_images).value
+
+    def _survived(self, all_images: bool) -> Counts:
+        return self.survived if all_images else self.survived[self.clean]

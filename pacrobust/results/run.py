@@ -1,0 +1,54 @@
+"""Everything that is known about one run under one seed."""
+
+from typing import Any, Literal
+
+import attrs
+
+from pacrobust.results.columns import Columns
+from pacrobust.results.score import Score
+
+Status = Literal["running", "interrupted", "failed", "diverged", "finished"]
+
+
+@attrs.frozen
+class Note:
+    """Something that a reader of the results should know, and the epoch it belongs to."""
+
+    kind: Literal["warning", "probe", "failure"]
+    epoch: int
+    text: str
+
+
+@attrs.define(kw_only=True, eq=False, repr=False)
+class Run:
+    """The content of one `results.h5`.
+
+    Attributes:
+        name: The run's name in its suite.
+        seed: Its seed.
+        status: "running" also describes a run whose process was killed.
+        config: The run's table as a suite file would give it, with defaults filled in.
+        provenance: Versions, plugins, device, precision, and the data's sizes and fingerprints.
+        epochs: A row for each epoch.
+        probes: A row for each probe.
+        evaluation: The final scores of "best" and "last", and of "best_ema" and "last_ema".
+        best_epochs: The epochs that validation chose for "best" and "best_ema".
+        notes: Warnings, probes that failed, and why the run stopped.
+    """
+
+    name: str
+    seed: int
+    config: dict[str, Any]
+    provenance: dict[str, Any]
+    status: Status = "running"
+    epochs: Columns = attrs.Factory(Columns)
+    probes: Columns = attrs.Factory(Columns)
+    evaluation: dict[str, Score] = attrs.Factory(dict)
+    best_epochs: dict[str, int] = attrs.Factory(dict)
+    notes: list[Note] = attrs.Factory(list)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Run {self.name!r}, seed {self.seed}: {self.status}, {self.epochs.rows} epochs, "
+            f"{self.probes.rows} probes>"
+        )

@@ -1,0 +1,76 @@
+"""One network's robustness on one set of test images."""
+
+import attrs
+import numpy as np
+
+from pacrobust.errors import InputError
+from pacrobust.results.outcomes import Flags, Outcome, PrOutcome
+
+
+@attrs.define(kw_only=True, eq=False, repr=False)
+class Score:
+    """Clean, worst-case and probabilistic robustness.
+
+    Attributes:
+        norm: The threat's norm.
+        radius: The threat's radius.
+        clean: The outcomes on unperturbed images.
+        attacks: The outcomes under each attack, by its label.
+        pr: Probabilistic robustness, by the label of its setting.
+        warnings: Signs that the figures look better than the network is.
+        epoch: The epoch of the weights, if they come from a run.
+    """
+
+    norm: str
+    radius: float
+    clean: Outcome
+    attacks: dict[str, Outcome] = attrs.Factory(dict)
+    pr: dict[str, PrOutcome] = attrs.Factory(dict)
+    warnings: list[str] = attrs.Factory(list)
+    epoch: int | None = None
+
+    @property
+    def worst_case(self) -> Outcome:
+        """Each image's worst outcome over all attacks."""
+        if not self.attacks:
+            raise InputError("No attack was run, so there is no robust accuracy. Name one.")
+        outcomes = [self.clean, *self.attacks.values()]
+        return Outcome(
+            labels=self.clean.labels,
+            correct=np.logical_and.reduce([outcome.correct for outcome in outcomes]),
+            loss=np.max([outcome.loss for outcome in outcomes], axis=0),
+            seconds=sum(outcome.seconds for outcome in outcomes),
+        )
+
+    @property
+    def robust(self) -> Flags:
+        """Whether each image was correct when clean and under every attack."""
+        return self.worst_case.correct
+
+    @property
+    def clean_accuracy(self) -> float:
+        return self.clean.accuracy.value
+
+    @property
+    def robust_accuracy(self) -> float:
+        return self.worst_case.accuracy.value
+
+    def __repr__(self) -> str:
+        threat = describe_threat(self.norm, self.radius)
+        lines = [("clean", self.clean.accuracy)]
+        lines += [(f"{name}, {threat}", each.accuracy) for name, each in self.attacks.items()]
+        if len(self.attacks) > 1:
+            lines.append(("worst case of these", self.worst_case.accuracy))
+        lines += [(f"mean {name}", each.mean()) for name, each in self.pr.items()]
+        width = max(len(name) for name, _ in lines)
+        text = [f"{name:<{width}}  {share}" for name, share in lines]
+        return "\n".join(text + [f"warning: {warning}" for warning in self.warnings])
+
+
+def describe_threat(norm: str, radius: float) -> str:
+    """Spell a threat as papers do: "L∞ 8/255"."""
+    levels = radius * 255
+    whole = abs(levels - round(levels)) < 1e-9 and round(levels) % 51
+    return f"{'L∞' if norm == 'linf' else 'L2'} " + (
+        f"{levels:.0f}/255" if whole else f"{radius:g}"
+    )

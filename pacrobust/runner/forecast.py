@@ -1,0 +1,135 @@
+"""`--dry-run`: the time and the disk that a suite will need."""
+
+import math
+import shutil
+
+import attrs
+from tabulate import tabulate
+
+from pacrobust.config.describe import name_of, to_table
+from pacrobust.config.settings import RunConfig
+from pacrobust.core import device as devices
+from pacrobust.core.interfaces import Attack
+from pacrobust.core.splits import Splits
+from pacrobust.curvature.measure import hessian_batches
+from pacrobust.evaluation.monitor import scored_samples
+from pacrobust.runner.assembly import assemble, threat_of
+from pacrobust.runner.costs import Costs, count_passes, count_products, time_costs
+from pacrobust.runner.display import Display
+from pacrobust.runner.folder import RunFolder
+from pacrobust.runner.plan import Job, config_for
+from pacrobust.runner.pools import RunSetup
+from pacrobust.runner.probing import probe_steps
+from pacrobust.runner.suite import Campaign
+
+
+@attrs.frozen(kw_only=True)
+class Need:
+    """Seconds of each kind of work, and bytes on disk, for one whole run."""
+
+    training: float
+    evaluation: float
+    probing: float
+    disk: float
+    scaled: bool
+    teacher: bool
+
+
+def forecast(campaign: Campaign, display: Display) -> str:
+    """Return a table of a suite's runs and their estimated needs. Nothing is written."""
+    needs: dict[str, Need] = {}
+    passes: dict[str, tuple[float, float]] = {}
+    rows, seconds_left = [], 0.0
+    with display.stage("timing a few steps of each run", len(campaign.jobs)):
+        for job in campaign.jobs:
+            if job.name not in needs:
+                needs[job.name] = _need(job, campaign, passes)
+            need, (state, share_left) = needs[job.name], _progress(job)
+            times = [need.training, need.evaluation, need.probing]
+            seconds_left += share_left * sum(times)
+            names = [job.name, job.seed, name_of(job.config.model), state]
+            rows.append([*names, *map(_duration, times), _bytes(need.disk)])
+            display.tick()
+    headers = ["run", "seed", "model", "state", "training", "evaluation", "probing", "disk"]
+    folder = next(each for each in (campaign.out, *campaign.out.parents) if each.exists())
+    disk = sum(needs[job.name].disk for job in campaign.jobs)
+    lines = [
+        tabulate(rows, headers, disable_numparse=True, colalign=["left"] * 4 + ["right"] * 4),
+        "",
+        f"{len(rows)} runs: about {_duration(seconds_left)} left on "
+        f"{devices.describe(campaign.device)}, and {_bytes(disk)} of disk "
+        f"({_bytes(shutil.disk_usage(folder).free)} free).",
+        "Estimated from a few timed steps, taking half the test images to be robust.",
+    ]
+    if any(need.scaled for need in needs.values()):
+        lines.append(
+            "Slow steps were timed on small batches and scaled up, which tends to run high."
+        )
+    if any(need.teacher for need in needs.values()):
+        lines.append("A teacher's training, once for each pool, is not included.")
+    return "\n".join(lines)
+
+
+def _progress(job: Job) -> tuple[str, float]:
+    stored = RunFolder(job.folder).stored_run()
+    if stored is None:
+        return "new", 1.0
+    if stored.status in ("finished", "diverged"):
+        return stored.status, 0.0
+    done, epochs = stored.epochs.rows, job.config.train.epochs
+    return f"{done}/{epochs} epochs", 1 - done / epochs
+
+
+def _need(job: Job, campaign: Campaign, passes: dict[str, tuple[float, float]]) -> Need:
+    splits, device = campaign.library.splits(job.config), campaign.device
+    config = config_for(job, splits, device)
+    setup = RunSetup(config=config, splits=splits, library=campaign.library, device=device)
+    trainer = assemble(config, job.seed, splits, device, setup)
+    costs, feed, train, probe = time_costs(trainer), trainer.feed, config.train, config.probe
+    sample = hessian_batches(probe, feed)
+    one_probe = train.batch_size * (
+        (sample + probe.noise_sample) * costs.noise
+        + sample * count_products(probe.estimator, probe.top) * costs.product
+    )
+    weights = sum(t.numel() * t.element_size() for t in trainer.network.state_dict().values())
+    sets = 4 if train.ema else 2
+    in_checkpoint = sets + (2 if train.optimizer == "adamw" else 1)
+    return Need(
+        training=len(trainer.rates) * train.batch_size * costs.step,
+        evaluation=_evaluation_seconds(config, splits, costs, passes),
+        probing=len(probe_steps(config, feed.steps)) * one_probe,
+        disk=weights * (2 * in_checkpoint + sets + len(train.keep) * sets / 2),
+        scaled=costs.scaled,
+        teacher=setup.wants_teacher,
+    )
+
+
+def _evaluation_seconds(
+    config: RunConfig, splits: Splits, costs: Costs, passes: dict[str, tuple[float, float]]
+) -> float:
+    def per_image(attack: Attack) -> float:
+        key = repr((to_table(attack), splits.spec, config.threat))
+        if key not in passes:
+            passes[key] = count_passes(attack, threat_of(config), splits.spec)
+        return (passes[key][0] + 2) * costs.forward + passes[key][1] * costs.gradient
+
+    settings, test = config.evaluate, len(splits.test)
+    sizes = {name: len(split) for name, split in scored_samples(splits, settings).items()}
+    scored_epochs = math.ceil(config.train.epochs / settings.every) if settings.every else 0
+    each_epoch = sum(sizes.values()) * (per_image(settings.attack) + costs.forward)
+    pr_images = (settings.pr.size or test) + min(sizes["train"], settings.pr.size or test)
+    pr = len(settings.pr.radii) * settings.pr.draws * pr_images * costs.forward
+    final = test * sum(map(per_image, settings.attacks)) + pr
+    finals = 2 if scored_epochs and sizes["val"] else 1
+    return (scored_epochs * each_epoch + finals * final) * (2 if config.train.ema else 1)
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.1f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def _bytes(count: float) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"

@@ -1,0 +1,136 @@
+"""Checking a whole suite, with its data and its output folder, before any run starts."""
+
+import logging
+import tempfile
+from pathlib import Path
+
+import attrs
+import torch
+
+from pacrobust.config.describe import to_table
+from pacrobust.config.settings import RunConfig
+from pacrobust.config.suite import Suite
+from pacrobust.core import device as devices
+from pacrobust.core.network import build_network
+from pacrobust.core.source import SplitSource
+from pacrobust.core.splits import Splits
+from pacrobust.core.streams import Streams
+from pacrobust.curvature.modes import check_top
+from pacrobust.errors import InputError, MissingDataError
+from pacrobust.evaluation.monitor import scored_samples
+from pacrobust.runner.folder import RunFolder, folder_name
+from pacrobust.runner.identity import check_same, file_fingerprints, resolved
+from pacrobust.runner.library import Library
+from pacrobust.runner.pools import RunSetup
+
+log = logging.getLogger("pacrobust")
+
+
+@attrs.frozen(kw_only=True)
+class Job:
+    """One run under one seed, checked and ready.
+
+    Attributes:
+        suite: The suite's name.
+        position: The run's place in the suite, which tables keep.
+        fingerprints: Those of all the data that the run sees.
+    """
+
+    suite: str
+    name: str
+    seed: int
+    position: int
+    config: RunConfig
+    folder: Path
+    fingerprints: dict[str, str]
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} seed {self.seed}"
+
+
+def plan(suite: Suite, out: Path, library: Library, device: torch.device) -> list[Job]:
+    """Return a suite's jobs, all runs of one seed before the next seed. Nothing is written."""
+    _check_writable(out)
+    checker = _Checker(library, device)
+    jobs = []
+    for position, run in enumerate(suite.runs):
+        try:
+            fingerprints = checker.check(run.config)
+        except InputError as error:
+            if not (run.optional and isinstance(error, MissingDataError)):
+                raise type(error)(f"Run '{run.name}': {error}") from error
+            log.warning("Skipping the optional run '%s': %s", run.name, error)
+            continue
+        for seed in suite.seeds:
+            job = Job(
+                suite=suite.name,
+                name=run.name,
+                seed=seed,
+                position=position,
+                config=run.config,
+                folder=out / folder_name(run.name, seed),
+                fingerprints=fingerprints,
+            )
+            config_for(job, library.splits(run.config), device)
+            jobs.append(job)
+    if not jobs:
+        raise InputError("Every run was skipped for want of its data, so there is nothing to do.")
+    return sorted(jobs, key=lambda job: suite.seeds.index(job.seed))
+
+
+def config_for(job: Job, splits: Splits, device: torch.device) -> RunConfig:
+    """Resolve a job's config, and check it against what its folder already holds."""
+    stored = RunFolder(job.folder).stored_run()
+    if stored is None:
+        return resolved(job.config, splits, devices.resolve_precision("auto", device))
+    config = resolved(job.config, splits, stored.provenance["precision"])
+    if (stored.name, stored.seed) != (job.name, job.seed):
+        raise InputError(
+            f"{job.folder} holds the run '{stored.name}' with seed {stored.seed}. Move it away."
+        )
+    check_same(job.folder, stored, config, job.fingerprints)
+    return config
+
+
+class _Checker:
+    """Checks a run against its data. A model is built once however many runs share it."""
+
+    def __init__(self, library: Library, device: torch.device) -> None:
+        self.library, self.device = library, device
+        self._parameters: dict[str, int] = {}
+
+    def check(self, config: RunConfig) -> dict[str, str]:
+        files = file_fingerprints(config)
+        splits = self.library.splits(config)
+        scored_samples(splits, config.evaluate)
+        parameters = self._count_parameters(config, splits)
+        if config.probe.every:
+            check_top(config.probe.top, parameters)
+        host = torch.device("cpu")
+        setup = RunSetup(config=config, splits=splits, library=self.library, device=host)
+        with Streams(0, host).as_global("prepare"):
+            config.method.prepare(SplitSource(splits.train, host, resident=False), setup)
+        normalization = {"normalization": repr(attrs.astuple(splits.data.normalization))}
+        return splits.fingerprints | normalization | files | setup.fingerprints
+
+    def _count_parameters(self, config: RunConfig, splits: Splits) -> int:
+        key = repr((to_table(config.model), splits.spec))
+        if key not in self._parameters:
+            streams = Streams(0, torch.device("cpu"))
+            network = build_network(
+                config.model, splits.spec, splits.data.normalization, streams, "float32"
+            )
+            self._parameters[key] = sum(p.numel() for p in network.parameters() if p.requires_grad)
+        return self._parameters[key]
+
+
+def _check_writable(out: Path) -> None:
+    nearest = next(folder for folder in (out, *out.parents) if folder.exists())
+    try:
+        with tempfile.TemporaryFile(dir=nearest):
+            pass
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {nearest}: {error.strerror or error}. Use another --out."
+        ) from error

@@ -1,0 +1,153 @@
+"""One run from wherever it stopped to its end: train, score, probe, commit."""
+
+import logging
+from typing import Any
+
+import torch
+
+from pacrobust.config.describe import to_table, walk
+from pacrobust.core.contract import checked_points
+from pacrobust.core.interfaces import Attack
+from pacrobust.errors import InputError
+from pacrobust.evaluation.judge import Judge
+from pacrobust.evaluation.monitor import Monitor
+from pacrobust.results.run import Run
+from pacrobust.runner import checkpoint, provenance
+from pacrobust.runner.assembly import assemble
+from pacrobust.runner.display import Display
+from pacrobust.runner.epochs import EpochRecorder
+from pacrobust.runner.final import FinalEvaluation, is_scored
+from pacrobust.runner.folder import RunFolder, State
+from pacrobust.runner.library import Library
+from pacrobust.runner.plan import Job, config_for
+from pacrobust.runner.pools import RunSetup
+from pacrobust.runner.probing import lacks_probe, probe_steps, record_probe
+from pacrobust.runner.teacher import Teachers
+from pacrobust.training.trainer import Trainer
+
+log = logging.getLogger("pacrobust")
+
+
+class Trial:
+    """Carries out one job. Its caller holds the folder's lock."""
+
+    def __init__(self, job: Job, library: Library, device: torch.device, display: Display) -> None:
+        self.job, self.library, self.device, self.display = job, library, device, display
+        self.folder = RunFolder(job.folder)
+        self.splits = library.splits(job.config)
+        self.config = config_for(job, self.splits, device)
+
+    def complete(self) -> Run:
+        """Do whatever the folder still lacks, and return its results."""
+        state = self.folder.load(repair=True)
+        if state is None and (stored := self.folder.stored_run()):
+            return self._without_checkpoint(stored)
+        if state is not None:
+            self.folder.export(state)
+            if state.run.status == "diverged" or self._is_done(state.run):
+                return state.run
+        state, trainer = self._resume(state)
+        if trainer.epoch < self.config.train.epochs:
+            self._train(state, trainer)
+        elif lacks_probe(state.run, self.config.probe, trainer):
+            record_probe(state.run, trainer, self.config, self.display)
+        FinalEvaluation(
+            state,
+            self.config.evaluate,
+            trainer,
+            self.splits,
+            self.display,
+            lambda: self.folder.commit(state),
+        ).complete()
+        state.run.status = "finished"
+        self.folder.commit(state)
+        return state.run
+
+    def _is_done(self, run: Run) -> bool:
+        same_probe = run.config["probe"] == to_table(self.config.probe)
+        return (
+            run.status == "finished"
+            and is_scored(run, self.config.evaluate)
+            and (same_probe or not self.config.probe.every)
+        )
+
+    def _without_checkpoint(self, stored: Run) -> Run:
+        if stored.status == "diverged" or self._is_done(stored):
+            return stored
+        raise InputError(
+            f"{self.job.folder} has results but no {checkpoint.FILE_NAME}, so nothing can be added "
+            "to them. Restore the checkpoint, or move the folder away to train this run anew."
+        )
+
+    def _resume(self, state: State | None) -> tuple[State, Trainer]:
+        job, config = self.job, self.config
+        setup = RunSetup(
+            config=config,
+            splits=self.splits,
+            library=self.library,
+            device=self.device,
+            teach=Teachers(job.folder.parent, self.splits, self.library, self.device, self.display),
+            labels=state.labels if state else {},
+        )
+        trainer = assemble(config, job.seed, self.splits, self.device, setup)
+        if state is None:
+            self._check_attacks(trainer)
+            run = Run(name=job.name, seed=job.seed, config={}, provenance=self._provenance(trainer))
+            state = State(run=run, labels=setup.labels)
+        elif state.trainer:
+            trainer.load_state_dict(checkpoint.to_device(state.trainer, self.device))
+            provenance.note_resumption(state.run.provenance, self.device, trainer.epoch)
+        state.run.config, state.run.status = to_table(config), "running"
+        self.folder.commit(state)
+        return state, trainer
+
+    def _provenance(self, trainer: Trainer) -> dict[str, Any]:
+        job = self.job
+        about = {"suite": job.suite, "position": job.position, "fingerprints": job.fingerprints}
+        return provenance.describe_run(trainer, self.splits) | about
+
+    def _check_attacks(self, trainer: Trainer) -> None:
+        """Try the method's attacks once, since no training step waits for the device to check."""
+        judge = Judge(trainer.network, trainer.feed.streams)
+        batch = trainer.feed.source.draw(4, judge.streams.on_host("check"))
+        for _, attack in walk(self.config.method):
+            if isinstance(attack, Attack):
+                with judge.scoring("check"):
+                    points = attack.perturb(
+                        judge.network,
+                        batch.images.clone(),
+                        batch.labels,
+                        trainer.threat,
+                        generator=judge.streams.on_device("check"),
+                        objective=batch.cross_entropy,
+                    )
+                checked_points(attack, points, batch.images, trainer.threat)
+
+    def _train(self, state: State, trainer: Trainer) -> None:
+        config, display, run = self.config, self.display, state.run
+        monitor = Monitor(self.splits, trainer.threat, config.evaluate, self.device)
+        recorder = EpochRecorder(state, config, trainer, monitor, display)
+        recorder.rejudge_best()
+        probed = probe_steps(config, trainer.feed.steps)
+        with display.epochs(self.job.title, trainer.epoch, config.train.epochs):
+            while trainer.epoch < config.train.epochs:
+                with display.stage("train", trainer.feed.steps):
+                    for _ in trainer.train_epoch():
+                        display.tick()
+                        if trainer.step in probed and trainer.step % trainer.feed.steps:
+                            record_probe(run, trainer, config, display)
+                recorder.record()
+                if trainer.step in probed:
+                    record_probe(run, trainer, config, display)
+                state.trainer = trainer.state_dict()
+                self._keep(state, trainer.summary.epoch)
+                self.folder.commit(state)
+                display.epoch_done(run)
+
+    def _keep(self, state: State, epoch: int) -> None:
+        """Save a kept epoch before its commit, since no later checkpoint could rebuild it."""
+        if epoch in self.config.train.keep:
+            for name, weights in state.weights().items():
+                if name.startswith("last"):
+                    kept = name.replace("last", f"epoch-{epoch}")
+                    self.folder.save_weights(kept, weights, epoch, state.run)

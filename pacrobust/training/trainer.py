@@ -1,0 +1,171 @@
+"""The training loop."""
+
+import math
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import torch
+from torch import Tensor
+
+from pacrobust.config.settings import TrainSettings
+from pacrobust.core import device as devices
+from pacrobust.core.batch import Batch
+from pacrobust.core.context import Context
+from pacrobust.core.contract import checked_batch, checked_losses
+from pacrobust.core.feed import Feed
+from pacrobust.core.interfaces import Method
+from pacrobust.core.network import Network
+from pacrobust.core.threat import Threat
+from pacrobust.errors import DivergedError, PacrobustError
+from pacrobust.training.averaging import Average
+from pacrobust.training.schedule import learning_rates
+
+
+@attrs.frozen(kw_only=True)
+class EpochSummary:
+    """What one epoch of training gives, before anything is scored."""
+
+    epoch: int
+    step: int
+    lr: float
+    seconds: float
+    train_loss: float
+    weight_norm: float
+    logged: dict[str, float]
+
+
+class Trainer:
+    """Trains a network with any method, one epoch at a time.
+
+    Attributes:
+        epoch: How many epochs are complete.
+        step: How many steps are complete.
+        state: The method's own state.
+        summary: The latest complete epoch's.
+    """
+
+    summary: EpochSummary
+
+    def __init__(
+        self, network: Network, method: Method, feed: Feed, threat: Threat, settings: TrainSettings
+    ) -> None:
+        self.network, self.method, self.feed, self.threat = network, method, feed, threat
+        self.rates = learning_rates(settings, feed.steps)
+        self.optimizer = _optimizer(network, settings)
+        self.average = Average(network, settings.ema) if settings.ema else None
+        self.epoch = self.step = 0
+        self.state: dict[str, Any] = {}
+
+    def train_epoch(self) -> Iterator[None]:
+        """Train one epoch, yielding after each step. Time spent by the caller is not counted."""
+        logged: dict[str, list[Tensor | float]] = {}
+        generator = self.feed.streams.on_device("attack", self.epoch)
+        total, examples, seconds = torch.zeros((), device=self.network.device), 0, 0.0
+        started = time.perf_counter()
+        for batch in self._batches():
+            context = Context(
+                threat=self.threat,
+                generator=generator,
+                epoch=self.epoch,
+                step=self.step,
+                state=self.state,
+                logged=logged,
+            )
+            total += self.take_step(batch, context, float(self.rates[self.step])).sum()
+            examples += len(batch)
+            self.state = context.state
+            self.step += 1
+            seconds += time.perf_counter() - started
+            yield
+            started = time.perf_counter()
+        devices.synchronize(self.network.device)
+        self._finish_epoch(float(total) / examples, seconds + time.perf_counter() - started, logged)
+
+    def take_step(self, batch: Batch, context: Context, lr: float) -> Tensor:
+        """Take one step at this rate, and return the batch's losses."""
+        self.network.train()
+        with self.feed.streams.as_global("dropout", context.step):
+            batch = checked_batch(self.method, self.method.perturb(self.network, batch, context))
+            self.optimizer.zero_grad()
+            losses = self.method.backward(self.network, batch, context)
+        for group in self.optimizer.param_groups:
+            group["lr"] = lr
+        self.optimizer.step()
+        if self.average:
+            self.average.update(self.network)
+        return checked_losses(self.method, losses, batch).detach()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return all that is needed to go on from the end of this epoch."""
+        return {
+            "epoch": self.epoch,
+            "step": self.step,
+            "weights": self.network.module.state_dict(),
+            "average": self.average.network.module.state_dict() if self.average else None,
+            "optimizer": self.optimizer.state_dict()["state"],
+            "method": self.state,
+        }
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        """Go on from what `state_dict` returned, on this trainer's device."""
+        self.epoch, self.step, self.state = saved["epoch"], saved["step"], saved["method"]
+        self.network.module.load_state_dict(saved["weights"])
+        if self.average:
+            self.average.network.module.load_state_dict(saved["average"])
+        # The groups' keys differ between releases of torch, and the settings give them all.
+        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": saved["optimizer"]})
+
+    def _batches(self) -> Iterator[Batch]:
+        count = 0
+        for count, batch in enumerate(self.feed.epoch(self.epoch), start=1):
+            if count > self.feed.steps:
+                break
+            yield batch
+        if count != self.feed.steps:
+            raise PacrobustError(
+                f"The method's source promised {self.feed.steps} batches an epoch and gave "
+                "another number, so the schedule would be wrong. Correct its steps()."
+            )
+
+    def _finish_epoch(
+        self, loss: float, seconds: float, logged: dict[str, list[Tensor | float]]
+    ) -> None:
+        norm = mean_square_weight(self.network)
+        if not math.isfinite(loss + norm):
+            raise DivergedError(
+                f"Training diverged in epoch {self.epoch}: the loss is {loss:.4g} and ‖w‖²/m is "
+                f"{norm:.4g}. Lower train.lr or add train.warmup, in a new output folder."
+            )
+        self.summary = EpochSummary(
+            epoch=self.epoch,
+            step=self.step,
+            lr=float(self.rates[self.step - 1]),
+            seconds=seconds,
+            train_loss=loss,
+            weight_norm=norm,
+            logged={name: float(sum(values)) / len(values) for name, values in logged.items()},
+        )
+        self.epoch += 1
+
+
+def mean_square_weight(network: torch.nn.Module) -> float:
+    """Return ‖w‖²/m."""
+    parameters = [p.detach() for p in network.parameters() if p.requires_grad]
+    return float(sum(p.square().sum() for p in parameters)) / sum(p.numel() for p in parameters)
+
+
+def _optimizer(network: Network, settings: TrainSettings) -> torch.optim.Optimizer:
+    parameters = [p for p in network.parameters() if p.requires_grad]
+    if settings.optimizer == "adamw":
+        return torch.optim.AdamW(
+            parameters, settings.lr, (settings.momentum, 0.999), weight_decay=settings.weight_decay
+        )
+    return torch.optim.SGD(
+        parameters,
+        settings.lr,
+        momentum=settings.momentum,
+        weight_decay=settings.weight_decay,
+        nesterov=settings.nesterov,
+    )

@@ -1,0 +1,98 @@
+"""Lanczos iteration with full reorthogonalisation, in bounded memory."""
+
+import attrs
+import torch
+from torch import Tensor
+
+import pacrobust as pr
+from pacrobust_builtin.estimators.krylov import Krylov, Ritz
+
+_SPARE_ROWS = 8
+_FEWEST_CHALLENGE_PRODUCTS = 10
+
+
+@attrs.frozen(kw_only=True)
+class Lanczos(pr.Estimator):
+    """Finds the algebraically largest eigenvalues with a basis of 2·top + 8 vectors.
+
+    A single start vector can miss an eigenvector, and always misses the second copy of a repeated
+    eigenvalue, while every residual looks fine. So after converging it searches the rest of the
+    space from a new random vector, and takes in whatever beats the smallest value found.
+    """
+
+    tolerance: float = pr.option(1e-3, "Stop when each ‖Hv − λv‖/|λ| is below this.", above=0)
+    max_products: int | None = pr.option(
+        None, "Stop here, converged or not. Unset: 30·top + 100.", at_least=1
+    )
+
+    def solve(
+        self, operator: pr.Operator, top: int, *, generator: torch.Generator
+    ) -> pr.Eigenpairs:
+        rows = min(2 * top + _SPARE_ROWS, operator.size)
+        storage = torch.empty(rows, operator.size, dtype=operator.dtype, device=operator.device)
+        search = _Search(operator, storage, generator, self.tolerance)
+        search.budget = self.max_products or 30 * top + 100
+        values = search.converge(Krylov(operator, storage, 0, generator), top)
+        while (start := search.challenge(len(values), float(values[top - 1]))) is not None:
+            (value, *_) = search.converge(Krylov(operator, storage, top, generator, start), 1)
+            values = values[:top].clone()
+            values[-1], storage[top - 1] = value, storage[top]
+            values, order = values.sort(descending=True)
+            storage[:top] = storage[order.tolist()]
+        return pr.Eigenpairs(
+            values[:top].to(storage.dtype).to(storage.device), storage[:top].clone()
+        )
+
+
+@attrs.define(eq=False)
+class _Search:
+    """The storage and the budget of products that all rounds share."""
+
+    operator: pr.Operator
+    storage: Tensor
+    generator: torch.Generator
+    tolerance: float
+    budget: int = 0
+
+    def converge(self, basis: Krylov, wanted: int) -> Tensor:
+        """Iterate until the top pairs converge; they, and some next best, lead the basis."""
+        keep = wanted + wanted // 2
+        while True:
+            ritz = basis.extend()
+            done = basis.size >= wanted and (
+                basis.products >= self.budget or bool(self._converged(ritz)[:wanted].all())
+            )
+            if done or basis.spans_everything:
+                self.budget -= basis.products
+                basis.restart(ritz, keep)
+                return ritz.values[:keep]
+            if basis.is_full:
+                basis.restart(ritz, keep + 2)
+
+    def challenge(self, locked: int, smallest: float) -> Tensor | None:
+        """Return a vector outside the locked rows whose quotient beats `smallest`, if there is one.
+
+        Locking the next best vectors too widens the gap, so a missed one stands out sooner.
+        """
+        if self.budget <= 0 or locked == self.operator.size:
+            return None
+        basis = Krylov(self.operator, self.storage, locked, self.generator)
+        while True:
+            ritz = basis.extend()
+            value, residual = float(ritz.values[0]), float(ritz.residuals[0])
+            beaten = value > smallest + self.tolerance * abs(smallest) + self._rounding(ritz)
+            settled = basis.products >= _FEWEST_CHALLENGE_PRODUCTS and (
+                value + residual < smallest or bool(self._converged(ritz)[0])
+            )
+            if beaten or settled or basis.spans_everything or basis.products >= self.budget:
+                self.budget -= basis.products
+                basis.restart(ritz, 1)
+                return self.storage[locked].clone() if beaten else None
+            if basis.is_full:
+                basis.restart(ritz, 3)
+
+    def _converged(self, ritz: Ritz) -> Tensor:
+        return ritz.residuals <= self.tolerance * ritz.values.abs() + self._rounding(ritz)
+
+    def _rounding(self, ritz: Ritz) -> float:
+        return torch.finfo(self.operator.dtype).eps * float(ritz.values.abs().max())

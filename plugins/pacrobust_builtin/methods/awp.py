@@ -1,0 +1,37 @@
+"""Adversarial weight perturbation (Wu et al., 2020)."""
+
+import attrs
+import torch
+from torch import Tensor, nn
+
+import pacrobust as pr
+
+
+@attrs.frozen(kw_only=True)
+class Awp(pr.Wrapper):
+    """Takes the base method's gradient at weights shifted by size·‖W‖·G/‖G‖.
+
+    W is each weight tensor of two or more dimensions, and G its gradient of the base loss.
+    """
+
+    size: float = pr.option(0.01, "The shift, relative to each tensor's norm.", at_least=0)
+    start_epoch: int = pr.option(0, "The first epoch with a shift.", at_least=0)
+
+    def backward(self, model: nn.Module, batch: pr.Batch, context: pr.Context) -> Tensor:
+        if context.epoch < self.start_epoch:
+            return self.base.backward(model, batch, context)
+        weights = [p for p in model.parameters() if p.dim() >= 2 and p.requires_grad]
+        with context.statistics(model, "batch"):
+            loss = self.base.loss(model, batch).mean()
+            gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
+        with torch.no_grad():
+            # Subtracting the shift again would leave its rounding error in the weights.
+            originals = [weight.clone() for weight in weights]
+            for weight, gradient in zip(weights, gradients, strict=True):
+                weight += gradient * (self.size * weight.norm() / (gradient.norm() + 1e-20))
+        try:
+            return self.base.backward(model, batch, context)
+        finally:
+            with torch.no_grad():
+                for weight, original in zip(weights, originals, strict=True):
+                    weight.copy_(original)
