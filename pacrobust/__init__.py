@@ -8,6 +8,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pacrobust import registry, theory
+    from pacrobust.analysis.certificates.certifying import certify
+    from pacrobust.analysis.evaluating import evaluate
+    from pacrobust.analysis.probing import probe
+    from pacrobust.analysis.tracker import Tracker
     from pacrobust.config.options import component, option
     from pacrobust.core.batch import Batch
     from pacrobust.core.context import Context
@@ -29,7 +33,9 @@ if TYPE_CHECKING:
     from pacrobust.errors import InputError, MissingDataError, PacrobustError, RobustnessWarning
     from pacrobust.hookspecs import Entry, hookimpl
     from pacrobust.results.loading import Results, load
+    from pacrobust.results.probe import Probe
     from pacrobust.results.run import Run
+    from pacrobust.results.score import Score
     from pacrobust.runner.suite import bench
 
 __all__ = [
@@ -49,26 +55,36 @@ __all__ = [
     "Objective",
     "Operator",
     "PacrobustError",
+    "Probe",
     "Results",
     "RobustnessWarning",
     "Run",
+    "Score",
     "Setup",
     "Source",
     "Spec",
     "Split",
     "Threat",
+    "Tracker",
     "Wrapper",
     "bench",
+    "certify",
     "component",
+    "evaluate",
     "hookimpl",
     "load",
     "option",
+    "probe",
     "registry",
     "theory",
 ]
 
 _SUBMODULES = ("registry", "theory")
 _HOMES = {
+    "analysis.certificates.certifying": "certify",
+    "analysis.evaluating": "evaluate",
+    "analysis.probing": "probe",
+    "analysis.tracker": "Tracker",
     "config.options": "component option",
     "core.batch": "Batch",
     "core.context": "Context",
@@ -81,7 +97,9 @@ _HOMES = {
     "errors": "InputError MissingDataError PacrobustError RobustnessWarning",
     "hookspecs": "Entry hookimpl",
     "results.loading": "Results load",
+    "results.probe": "Probe",
     "results.run": "Run",
+    "results.score": "Score",
     "runner.suite": "bench",
 }
 

@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 import pacrobust
-from pacrobust.cli import bench, browse
-from pacrobust.cli.failures import explained
+from pacrobust.cli import bench, browse, certify, plugin, reports, weights
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -17,10 +16,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("bench")(explained(bench.bench))
-app.command("download")(explained(bench.download))
-app.command("list")(explained(browse.list_))
-app.command("show")(explained(browse.show))
+for module in (bench, reports, weights, certify, browse, plugin):
+    app.add_typer(module.commands)
 
 
 def _print_version(wanted: bool) -> None:

@@ -6,11 +6,15 @@ from typing import Annotated
 import typer
 
 from pacrobust.cli import flags
-from pacrobust.cli.failures import RUN_FAILED
+from pacrobust.cli.failures import RUN_FAILED, explained
 from pacrobust.config.layers import Override
 from pacrobust.errors import InputError
 
+commands = typer.Typer()
 
+
+@commands.command()
+@explained
 def bench(
     suite: flags.Suite,
     out: Annotated[
@@ -53,6 +57,8 @@ def bench(
         raise typer.Exit(RUN_FAILED)
 
 
+@commands.command()
+@explained
 def download(
     suite: flags.Suite,
     data: flags.Data = None,

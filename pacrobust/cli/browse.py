@@ -10,6 +10,7 @@ import typer
 from tabulate import tabulate
 
 from pacrobust.cli import flags
+from pacrobust.cli.failures import explained
 from pacrobust.config.describe import options_of, to_table, to_toml
 from pacrobust.config.suite import load_suite
 from pacrobust.config.tables import flatten
@@ -18,7 +19,11 @@ from pacrobust.hookspecs import KINDS
 
 _KIND_HELP = f"One of: {', '.join(KINDS)}."
 
+commands = typer.Typer()
 
+
+@commands.command("list")
+@explained
 def list_(
     kind: Annotated[str | None, typer.Argument(help=_KIND_HELP)] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
@@ -45,6 +50,8 @@ def list_(
         print(f"warning: the plugin {provider} failed to load: {reason}", file=sys.stderr)
 
 
+@commands.command()
+@explained
 def show(
     kind: Annotated[str, typer.Argument(help=_KIND_HELP)],
     name: Annotated[str, typer.Argument(help="Its name, or a suite's file.")],

@@ -93,7 +93,7 @@ def _default(field: "attrs.Attribute[Any]") -> str:
     default = field.metadata.get(DEFAULT, field.default)
     if default is attrs.NOTHING:
         return "required"
-    if hasattr(default, "factory"):
+    if default is not None and hasattr(default, "factory"):
         default = default.factory()
     return "unset" if default is None else to_toml(to_table(default))
 

@@ -1,7 +1,6 @@
 """Building settings and components from tables, with errors that name the key."""
 
 import contextlib
-import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -43,7 +42,6 @@ def at_key(key: str) -> Iterator[None]:
         raise KeyedError(key, str(error.args[0]) if error.args else repr(error)) from error
 
 
-@functools.cache
 def fields_of(cls: type) -> Mapping[str, "attrs.Attribute[Any]"]:
     """Return a class's options by name, with their annotations resolved."""
     fields = attrs.fields(attrs.resolve_types(cls))

@@ -88,9 +88,10 @@ def true_float32(device: torch.device) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(torch.autocast(device.type, enabled=False))
         if device.type == "cuda":
+            flag = "allow_tf32"
             for backend in (torch.backends.cudnn, torch.backends.cuda.matmul):
-                stack.callback(setattr, backend, "allow_tf32", backend.allow_tf32)
-                backend.allow_tf32 = False
+                stack.callback(setattr, backend, flag, getattr(backend, flag))
+                setattr(backend, flag, False)
         yield
 
 

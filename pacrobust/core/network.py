@@ -82,7 +82,7 @@ class Network(nn.Module):
         self.layout = layout
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d):
-                layer.to(memory_format=layout)  # type: ignore[call-overload]
+                layer.to(memory_format=layout)
 
     def _trial(self, images: Tensor) -> object:
         with torch.no_grad(), Streams(0, self.device).as_global("trial"):

@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -94,7 +95,7 @@ class Scorer:
         if self.train is not None:
             sources["train"] = _sampled(self.train, min(len(self.train), len(sources["test"])))
         keys = {name: f"{label} {settings.draws} {name} {len(s)}" for name, s in sources.items()}
-        found = {}
+        found: dict[str, Any] = {}
         title = f"PR at {describe_threat(ball.norm, ball.radius)}"
         with self.stage(title, 2 * sum(map(_batches, sources.values()))):
             for name, source in sources.items():

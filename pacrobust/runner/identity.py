@@ -34,7 +34,7 @@ def resolved(config: RunConfig, splits: Splits, precision: str) -> RunConfig:
 
 def file_fingerprints(config: RunConfig) -> dict[str, str]:
     """Hash the files that the model's and the method's options name. Each must exist."""
-    found = {}
+    found: dict[str, str] = {}
     for table in ("model", "method"):
         for key, value in walk(getattr(config, table), table):
             if isinstance(value, Path):

@@ -28,7 +28,7 @@ class Awp(pr.Wrapper):
             # Subtracting the shift again would leave its rounding error in the weights.
             originals = [weight.clone() for weight in weights]
             for weight, gradient in zip(weights, gradients, strict=True):
-                weight += gradient * (self.size * weight.norm() / (gradient.norm() + 1e-20))
+                weight.add_(gradient * (self.size * weight.norm() / (gradient.norm() + 1e-20)))
         try:
             return self.base.backward(model, batch, context)
         finally:
