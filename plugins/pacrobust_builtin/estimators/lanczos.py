@@ -33,15 +33,12 @@ class Lanczos(pr.Estimator):
         search = _Search(operator, storage, generator, self.tolerance)
         search.budget = self.max_products or 30 * top + 100
         values = search.converge(Krylov(operator, storage, 0, generator), top)
-        while (start := search.challenge(len(values), float(values[top - 1]))) is not None:
+        while (start := search.challenge(top, float(values[-1]))) is not None:
             (value, *_) = search.converge(Krylov(operator, storage, top, generator, start), 1)
-            values = values[:top].clone()
             values[-1], storage[top - 1] = value, storage[top]
             values, order = values.sort(descending=True)
             storage[:top] = storage[order.tolist()]
-        return pr.Eigenpairs(
-            values[:top].to(storage.dtype).to(storage.device), storage[:top].clone()
-        )
+        return pr.Eigenpairs(values.to(storage.dtype).to(storage.device), storage[:top].clone())
 
 
 @attrs.define(eq=False)
@@ -55,8 +52,7 @@ class _Search:
     budget: int = 0
 
     def converge(self, basis: Krylov, wanted: int) -> Tensor:
-        """Iterate until the top pairs converge; they, and some next best, lead the basis."""
-        keep = wanted + wanted // 2
+        """Iterate until the top pairs converge, and make them the first rows of the basis."""
         while True:
             ritz = basis.extend()
             done = basis.size >= wanted and (
@@ -64,15 +60,16 @@ class _Search:
             )
             if done or basis.spans_everything:
                 self.budget -= basis.products
-                basis.restart(ritz, keep)
-                return ritz.values[:keep]
+                basis.restart(ritz, wanted)
+                return ritz.values[:wanted]
             if basis.is_full:
-                basis.restart(ritz, keep + 2)
+                basis.restart(ritz, wanted + wanted // 2 + 2)
 
     def challenge(self, locked: int, smallest: float) -> Tensor | None:
         """Return a vector outside the locked rows whose quotient beats `smallest`, if there is one.
 
-        Locking the next best vectors too widens the gap, so a missed one stands out sooner.
+        Only the answer is locked. A missed eigenvector may lie partly in the next best vectors,
+        and locking those too would hide it.
         """
         if self.budget <= 0 or locked == self.operator.size:
             return None

@@ -1,0 +1,137 @@
+import math
+
+import attrs
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import pacrobust as pr
+from pacrobust.config.settings import ProbeSettings, TrainSettings
+from pacrobust.curvature.dynamics import Dynamics
+from pacrobust.curvature.measure import measure
+from tests.small import context_of, feed_of, network_of
+
+EXAMPLES, BATCH, MOMENTUM, DECAY = 512, 32, 0.9, 0.05
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class LeastSquares(pr.Method):
+    features: torch.Tensor
+    targets: torch.Tensor
+
+    def loss(self, model, batch):
+        predictions = model(self.features[batch.indices, None, None]).flatten()
+        return (predictions - self.targets[batch.indices]) ** 2 / 2
+
+
+class Regression:
+    """A ridge regression at its optimum, whose H and C are known exactly and do not commute."""
+
+    def __init__(self, scale=1.0):
+        generator = np.random.default_rng(0)
+        self.x = x = generator.normal(size=(EXAMPLES, 3)) * [2, 1, 0.6] * scale
+        self.y = x @ [1, -1, 2] + generator.normal(size=EXAMPLES) * (0.5 + (x[:, 0] * x[:, 1] > 0))
+        self.hessian = x.T @ x / EXAMPLES + DECAY * np.eye(3)
+        self.optimum = np.linalg.solve(self.hessian, x.T @ self.y / EXAMPLES)
+        self.example_noise = np.cov((x * (x @ self.optimum - self.y)[:, None]).T, ddof=0)
+
+    def probe(self, lr, batch_size=BATCH, train=None, rates=None, **settings):
+        network = network_of(lambda: nn.Linear(3, 1, bias=False))
+        network.module.weight.data = torch.tensor(self.optimum[None]).float()
+        method = LeastSquares(
+            features=torch.tensor(self.x).float(), targets=torch.tensor(self.y).float()
+        )
+        blank = pr.Split(np.zeros((EXAMPLES, 1, 1, 1), np.uint8), np.zeros(EXAMPLES, int))
+        train = TrainSettings(momentum=MOMENTUM, weight_decay=DECAY, **(train or {}))
+        dynamics = Dynamics.of(train, np.array(rates or [lr]))
+        settings = ProbeSettings(**{"top": 3, "noise_batches": 8, **settings})
+        return measure(
+            network, method, feed_of(blank, batch_size), context_of(), dynamics, settings
+        )
+
+    def spread_of_sgd(self, lr, directions, chains, steps):
+        """Run torch's SGD on independent chains, and return their variance along each direction."""
+        x, y = torch.tensor(self.x), torch.tensor(self.y)
+        weights = torch.tensor(self.optimum).repeat(chains, 1)
+        optimizer = torch.optim.SGD([weights], lr, MOMENTUM, weight_decay=DECAY)
+        generator = torch.Generator().manual_seed(1)
+        for _ in range(steps):
+            rows = torch.randint(EXAMPLES, (chains, BATCH), generator=generator)
+            features = x[rows]
+            errors = (features * weights[:, None]).sum(2) - y[rows]
+            weights.grad = (features * errors[..., None]).mean(1)
+            optimizer.step()
+        return (weights @ directions.double().T).var(0).numpy()
+
+
+def test_the_probes_variance_is_the_spread_of_real_sgd_on_a_regression():
+    problem, batches, chains = Regression(), 3000, 3000
+    lr = 0.005 * 2 * BATCH * (1 - MOMENTUM) / np.trace(problem.hessian)
+    found = problem.probe(lr, noise_batches=batches)
+    probe, vectors = found.probe, found.vectors.double().numpy()
+    assert probe.eigenvalues == pytest.approx(np.linalg.eigvalsh(problem.hessian)[::-1], rel=1e-4)
+    exact = vectors @ problem.example_noise @ vectors.T / BATCH
+    scale = np.sqrt(np.outer(exact.diagonal(), exact.diagonal()))
+    assert (abs(probe.noise_matrix - exact) / scale).max() < 3.5 * probe.noise_error
+    assert abs(exact[0, 1]) > 0.2 * scale[0, 1]
+
+    settled = math.ceil(6 / pr.theory.decay_rate(probe.eigenvalues, lr=lr, momentum=MOMENTUM).min())
+    spread = problem.spread_of_sgd(lr, found.vectors, chains, settled)
+    tolerance = 3.5 * math.hypot(probe.noise_error, math.sqrt(2 / (chains - 1)))
+    assert tolerance < 0.15
+    assert spread / probe.variance == pytest.approx(1, abs=tolerance)
+
+
+def test_the_noise_halves_when_the_batch_doubles():
+    small, large = (Regression().probe(0.01, size, noise_batches=1000).probe for size in (64, 128))
+    error = math.hypot(small.noise_error, large.noise_error)
+    assert small.noise / large.noise == pytest.approx(2, rel=3.5 * error)
+
+
+def test_a_mode_past_the_edge_of_stability_is_marked_and_shows_no_nan():
+    problem = Regression(scale=math.sqrt(47 / np.linalg.eigvalsh(Regression().hessian)[-1]))
+    probe = problem.probe(0.1).probe
+    assert probe.eigenvalues[0] == pytest.approx(47, rel=0.02)
+    assert probe.stable.tolist() == [False, True, True]
+    assert probe.variance[0] == math.inf
+    assert (probe.bound_terms.modes, probe.bound_terms.left_out) == (2, 1)
+    assert "unstable" in repr(probe)
+    assert not {"nan", "inf"} & set(repr(probe).split())
+
+
+def test_the_transient_variance_follows_the_rates_so_far():
+    probe = Regression().probe(None, rates=[0.1] * 9 + [0.01] * 3).probe
+    expected = pr.theory.transient_variance(
+        probe.eigenvalues, probe.noise, lr_before=0.1, lr_after=0.01, momentum=MOMENTUM, steps=3
+    )
+    assert probe.lr == 0.01
+    assert probe.transient_variance == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("train", "reason", "decay"),
+    [({"optimizer": "adamw"}, "AdamW", 0), ({"nesterov": True}, "Nesterov", DECAY)],
+)
+def test_another_optimiser_gets_curvature_and_noise_and_a_reason(train, reason, decay):
+    problem = Regression()
+    probe = problem.probe(0.01, train=train).probe
+    top = np.linalg.eigvalsh(problem.hessian)[-1] - DECAY + decay
+    assert probe.eigenvalues[0] == pytest.approx(top, rel=1e-4)
+    assert np.isnan(probe.variance).all()
+    assert probe.bound_terms is None
+    assert reason in repr(probe)
+
+
+def test_too_few_iterations_are_flagged_and_not_shown_as_an_answer():
+    probe = Regression().probe(0.01, top=1, estimator={"name": "power", "iterations": 1}).probe
+    assert not probe.converged[0]
+    assert "unconverged" in repr(probe)
+    assert f"{probe.eigenvalues[0]:.4g}" not in repr(probe)
+
+
+def test_a_small_sample_is_stated_beside_the_spread_between_its_halves():
+    small, large = (Regression().probe(0.01, batches=n).probe for n in (2, 32))
+    assert "from 64 images" in repr(small)
+    assert f"{small.spread[0]:.2g}" in repr(small)
+    assert large.spread.max() < 1e-4 < small.spread.min()  # each half of 32 is one whole epoch

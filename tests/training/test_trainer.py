@@ -1,0 +1,104 @@
+import copy
+
+import attrs
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.optim import lr_scheduler
+
+import pacrobust as pr
+from pacrobust.config.settings import TrainSettings
+from pacrobust.training.schedule import learning_rates
+from pacrobust.training.trainer import Trainer
+from tests.small import feed_of, network_of, random_split, with_batch_norm
+
+STANDARD = pr.registry.create("method", "standard")
+
+
+def trainer_of(method=STANDARD, **settings):
+    feed, network = feed_of(random_split(20), 8), network_of(with_batch_norm)
+    return Trainer(network, method, feed, pr.Threat(), TrainSettings(epochs=3, **settings))
+
+
+@pytest.mark.parametrize(
+    ("settings", "make"),
+    [
+        ({}, lambda p: torch.optim.SGD(p, 0.1, 0.9, weight_decay=5e-4)),
+        ({"nesterov": True}, lambda p: torch.optim.SGD(p, 0.1, 0.9, 0, 5e-4, True)),
+        ({"optimizer": "adamw"}, lambda p: torch.optim.AdamW(p, 0.1, weight_decay=5e-4)),
+    ],
+)
+def test_it_trains_as_a_plain_loop_does(settings, make):
+    trainer = trainer_of(drops=(2,), drop_factor=0.5, **settings)
+    plain = copy.deepcopy(trainer.network)
+    optimizer = make(plain.parameters())
+    scheduler = lr_scheduler.MultiStepLR(optimizer, [2], 0.5)
+    for epoch in range(3):
+        total = 0
+        for batch in trainer.feed.epoch(epoch):
+            optimizer.zero_grad()
+            loss = F.cross_entropy(plain(batch.images), batch.labels, reduction="none").mean()
+            loss.backward()
+            optimizer.step()
+            total += loss.item() * len(batch)
+        scheduler.step()
+        assert len(list(trainer.train_epoch())) == 3
+        assert trainer.summary.train_loss == pytest.approx(total / 20)
+    assert all(map(torch.equal, plain.state_dict().values(), trainer.network.state_dict().values()))
+    weights = torch.nn.utils.parameters_to_vector(plain.parameters()).detach()
+    assert trainer.summary.weight_norm == pytest.approx(float(weights.square().mean()))
+
+
+def test_the_average_trails_weights_and_buffers():
+    trainer = trainer_of(ema=0.75)
+    expected = copy.deepcopy(trainer.network.state_dict())
+    for _ in trainer.train_epoch():
+        for key, value in trainer.network.state_dict().items():
+            expected[key] = 0.75 * expected[key] + 0.25 * value if value.dim() else value
+    torch.testing.assert_close(trainer.average.network.state_dict(), expected)
+
+
+def test_a_drop_makes_its_epoch_the_first_at_the_lower_rate():
+    rates = learning_rates(TrainSettings(), 391)
+    steps = [0, 100 * 391 - 1, 100 * 391, 150 * 391 - 1, 150 * 391, -1]
+    assert rates[steps] == pytest.approx([0.1, 0.1, 0.01, 0.01, 0.001, 0.001])
+
+
+def test_cosine_after_a_warm_up_matches_torchs_scheduler():
+    optimizer = torch.optim.SGD([torch.zeros(1)], 0.1)
+    scheduler, expected = lr_scheduler.CosineAnnealingLR(optimizer, 16), [0.025, 0.05, 0.075, 0.1]
+    for _ in range(16):
+        expected += scheduler.get_last_lr()
+        optimizer.step()
+        scheduler.step()
+    rates = learning_rates(TrainSettings(epochs=5, schedule="cosine", warmup=1), 4)
+    assert rates == pytest.approx(expected)
+
+
+def test_one_cycle_is_a_triangle_that_peaks_at_two_fifths():
+    rates = learning_rates(TrainSettings(epochs=1, schedule="one-cycle", lr=1), 5)
+    assert rates == pytest.approx([1 / 4, 3 / 4, 5 / 6, 3 / 6, 1 / 6])
+
+
+@attrs.frozen(kw_only=True)
+class Logging(pr.Wrapper):
+    def perturb(self, model, batch, context):
+        context.log("step", torch.tensor(context.step))
+        return batch
+
+
+def test_a_logged_scalar_is_averaged_over_its_epoch():
+    trainer = trainer_of(Logging(base=STANDARD))
+    for expected in (1, 4):
+        list(trainer.train_epoch())
+        assert trainer.summary.logged == {"step": expected}
+
+
+class Averaging(pr.Method):
+    def loss(self, model, batch):
+        return F.cross_entropy(model(batch.images), batch.labels)
+
+
+def test_a_loss_that_is_already_averaged_is_refused():
+    with pytest.raises(pr.PacrobustError, match="one loss for each"):
+        list(trainer_of(Averaging()).train_epoch())
