@@ -1,0 +1,1 @@
+"""pacrobust's speed against its rivals: `python -m benchmarks.speed --help`."""

@@ -1,0 +1,98 @@
+"""Time pacrobust against its rivals on the same model, data and threads."""
+
+import argparse
+import fnmatch
+import importlib
+import pkgutil
+import sys
+import traceback
+from pathlib import Path
+
+import torch
+
+import pacrobust as pr
+from benchmarks.speed import harness, tables
+from pacrobust.core import device as devices
+
+
+def parse_arguments() -> argparse.Namespace:
+    """Read the command line."""
+    parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
+    parser.add_argument("--only", action="append", metavar="GLOB", help="cases; may be repeated")
+    parser.add_argument("--device", default="auto", metavar="D", help="cpu, cuda, cuda:1 or mps")
+    parser.add_argument("--threads", type=_count, metavar="N", help="default: torch's choice")
+    parser.add_argument(
+        "--run",
+        type=Path,
+        metavar="FOLDER",
+        help="a finished cifar10-mini run (default: train one in runs/speed)",
+    )
+    parser.add_argument("--data", type=Path, metavar="DIR", help="the folder that holds CIFAR-10")
+    parser.add_argument("--repeats", type=_count, metavar="N", help="default: each case's own")
+    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine, on 1 thread")
+    return parser.parse_args()
+
+
+def _count(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def select(patterns: list[str], device: torch.device) -> list[harness.Case]:
+    """Import every module of this package, and return its matching cases for this device."""
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        if not module.name.startswith("_"):
+            importlib.import_module(f"{__package__}.{module.name}")
+    cases = [case for case in harness.CASES if case.device in (None, device.type)]
+    names = [case.name for case in cases]
+    for pattern in patterns:
+        if not fnmatch.filter(names, pattern):
+            raise pr.InputError(f"No case on {device} matches '{pattern}': {', '.join(names)}.")
+    return [case for case in cases if any(fnmatch.fnmatch(case.name, p) for p in patterns)]
+
+
+def main() -> int:
+    """Print the tables. The status is 1 if a case failed to run; a missed target is a finding."""
+    arguments = parse_arguments()
+    if arguments.threads:
+        torch.set_num_threads(arguments.threads)
+    bench = harness.Bench(
+        device=devices.select(arguments.device),
+        data=arguments.data,
+        run=arguments.run,
+        repeats=arguments.repeats,
+        cpu_time=arguments.cpu_time,
+    )
+    if bench.cpu_time and bench.device.type != "cpu":
+        raise pr.InputError("--cpu-time does not see a GPU's work. Drop it, or add --device cpu.")
+    cases = select(arguments.only or ["*"], bench.device)
+    print(tables.conditions(bench), flush=True)
+    judged, failed = [], False
+    for case in cases:
+        print(case.name, file=sys.stderr)
+        try:
+            judged += [(case.name, verdict) for verdict in _hold(case, bench)]
+        except pr.InputError:
+            raise
+        except Exception as error:  # one rival's failure must not cost the other cases' minutes
+            traceback.print_exc()
+            failed = True
+            judged.append((case.name, harness.Verdict("the case", "runs", repr(error)[:60], False)))
+    print(f"\n## Targets\n\n{tables.verdicts(judged)}")
+    return int(failed)
+
+
+def _hold(case: harness.Case, bench: harness.Bench) -> list[harness.Verdict]:
+    contest = case.set_up(bench)
+    found = harness.measure(contest, bench)
+    print(f"\n## {case.name}\n\n{contest.title}\n\n{tables.times(contest, found)}", flush=True)
+    return [target(found) for target in contest.targets]
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except pr.InputError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)
