@@ -1,13 +1,21 @@
 """The runs in one or several result folders."""
 
+import filecmp
+import itertools
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
+import attrs
+
+from pacrobust.config.tables import flatten
 from pacrobust.errors import InputError, suggest
 from pacrobust.results.run import Run
-from pacrobust.results.store import FILE_NAME, DamagedFileError, read_run
+from pacrobust.results.store import FILE_NAME, read_run
+
+_TRAINING_TABLES = ("dataset", "model", "method", "threat", "train")
 
 
 class Results(Mapping[tuple[str, int], Run]):
@@ -32,31 +40,71 @@ class Results(Mapping[tuple[str, int], Run]):
         return "\n".join(map(repr, self.values())) or "<no runs>"
 
 
+@attrs.frozen
+class Found:
+    """What some folders hold.
+
+    Attributes:
+        runs: Each readable run by its folder, in its suite's order.
+        unreadable: Why each other folder's results could not be read.
+        remarks: Which runs were renamed to tell them apart, and which were mere copies.
+    """
+
+    runs: dict[Path, Run]
+    unreadable: dict[Path, InputError]
+    remarks: list[str]
+
+
 def load(folder: str | os.PathLike[str], *others: str | os.PathLike[str]) -> Results:
     """Read every run at or below these folders. It is safe while they train.
 
-    A damaged file is left out with a warning, so that the others stay readable.
+    A damaged file is left out with a warning, so that the others stay readable. Runs that share
+    a name without being seeds of one recipe get their suite or folder added: "awp (svhn)".
     """
-    found: dict[tuple[str, int], tuple[Path, Run]] = {}
-    damaged: list[DamagedFileError] = []
-    for place in dict.fromkeys(p for each in (folder, *others) for p in run_folders(Path(each))):
+    found = scan([folder, *others])
+    if not found.runs:
+        raise next(iter(found.unreadable.values()))
+    for problem in found.unreadable.values():
+        warnings.warn(f"A run is left out. {problem}", stacklevel=2)
+    for remark in found.remarks:
+        warnings.warn(remark, stacklevel=2)
+    return Results(found.runs.values())
+
+
+def scan(folders: Iterable[str | os.PathLike[str]]) -> Found:
+    """Read what can be read. Afterwards, runs of one name are distinct seeds of one recipe."""
+    runs: dict[Path, Run] = {}
+    unreadable: dict[Path, InputError] = {}
+    remarks: list[str] = []
+    for place in dict.fromkeys(p for each in folders for p in run_folders(Path(each))):
         try:
             run = read_run(place)
-        except DamagedFileError as error:
-            damaged.append(error)
+        except InputError as error:
+            unreadable[place] = error
             continue
-        first, _ = found.setdefault((run.name, run.seed), (place, run))
-        if first != place:
-            raise InputError(
-                f"{first} and {place} both hold the run '{run.name}' with seed {run.seed}. "
-                "Name only the folders that belong together."
-            )
-    if damaged and not found:
-        raise damaged[0]
-    for problem in damaged:
-        warnings.warn(f"A run is left out. {problem}", stacklevel=2)
-    runs = [run for _, run in found.values()]
-    return Results(sorted(runs, key=lambda r: (r.provenance.get("position", 0), r.name, r.seed)))
+        twins = (p for p, other in runs.items() if (other.name, other.seed) == (run.name, run.seed))
+        if original := next((p for p in twins if _same_file(p, place)), None):
+            remarks.append(f"{place} is a copy of {original}, and counts once.")
+        else:
+            runs[place] = run
+    for name in dict.fromkeys(run.name for run in runs.values()):
+        remarks += _tell_apart(name, runs)
+    return Found(dict(sorted(runs.items(), key=lambda item: _order(item[1]))), unreadable, remarks)
+
+
+def recipe(run: Run) -> dict[str, Any]:
+    """Return what decides a run's weights besides its seed, by dotted key.
+
+    Files count by their fingerprints, since their paths differ between machines.
+    """
+    fingerprints = run.provenance.get("fingerprints") or {}
+    keys = dict(flatten({name: run.config.get(name) for name in _TRAINING_TABLES}))
+    return {
+        key: value
+        for key, value in keys.items()
+        if key not in ("train.keep", *fingerprints)
+        and not ("train" in fingerprints and key.startswith("dataset.") and key != "dataset.name")
+    } | {f"the fingerprint of {name}": value for name, value in fingerprints.items()}
 
 
 def run_folders(folder: Path) -> list[Path]:
@@ -70,3 +118,68 @@ def run_folders(folder: Path) -> list[Path]:
             "bench` wrote, by default runs/<suite>."
         )
     return places
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    return filecmp.cmp(first / FILE_NAME, second / FILE_NAME, shallow=False)
+
+
+def _order(run: Run) -> tuple[str, int, str, int]:
+    about = run.provenance
+    return str(about.get("suite", "")), about.get("position", 0), run.name, run.seed
+
+
+def _tell_apart(name: str, runs: dict[Path, Run]) -> list[str]:
+    """Rename the runs of this name if they are not all seeds of one recipe, and say so."""
+    kinds = _kinds({place: run for place, run in runs.items() if run.name == name})
+    if len(kinds) == 1:
+        return []
+    places = [next(iter(kind)) for kind in kinds]
+    recipes = [recipe(runs[place]) for place in places]
+    keys = dict.fromkeys(key for each in recipes for key in each)
+    differing = [key for key in keys if any(r.get(key) != recipes[0].get(key) for r in recipes)]
+    taken = {run.name for run in runs.values()}
+    names = next(
+        names
+        for labels in _labellings(places, runs)
+        if len(set(names := [f"{name} ({label})" for label in labels]) - taken) == len(kinds)
+    )
+    for new, kind in zip(names, kinds, strict=True):
+        for run in kind.values():
+            run.name = new
+    some = ", ".join(differing[:4]) + (f" and {len(differing) - 4} more" if differing[4:] else "")
+    why = f"they differ in {some}" if differing else "they repeat a seed"
+    return [f"The runs named '{name}' are not pooled, since {why}. They are {', '.join(names)}."]
+
+
+def _kinds(runs: dict[Path, Run]) -> list[dict[Path, Run]]:
+    """Sort runs into sets of one recipe in which no seed is repeated."""
+    by_folder: list[dict[Path, Run]] = []
+    for place, run in runs.items():
+        _join({place: run}, by_folder, lambda kind: next(iter(kind)).parent)
+    kinds: list[dict[Path, Run]] = []
+    for kind in by_folder:
+        _join(kind, kinds, lambda _: None)
+    return kinds
+
+
+def _join(
+    new: dict[Path, Run], kinds: list[dict[Path, Run]], home: Callable[[dict[Path, Run]], object]
+) -> None:
+    seeds, made_by = {run.seed for run in new.values()}, recipe(next(iter(new.values())))
+    for kind in kinds:
+        fits = all(run.seed not in seeds and recipe(run) == made_by for run in kind.values())
+        if fits and home(kind) == home(new):
+            kind.update(new)
+            return
+    kinds.append(new)
+
+
+def _labellings(places: list[Path], runs: dict[Path, Run]) -> Iterator[list[str]]:
+    """Yield ways to label these runs, the most readable first."""
+    yield [str(runs[place].provenance.get("suite") or place.parent.name) for place in places]
+    for depth in range(1, max(len(place.parts) for place in places) - 1):
+        yield ["/".join(place.parent.parts[-depth:]) for place in places]
+    yield [place.name for place in places]
+    for start in itertools.count(1):
+        yield [str(start + i) for i in range(len(places))]

@@ -1,0 +1,1 @@
+"""The figures. Each module describes its plots; `canvas` draws them."""

@@ -1,0 +1,124 @@
+"""The top modes' variance through each drop of the rate."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pacrobust import theory
+from pacrobust.report import modes, reading, schedule
+from pacrobust.report.conditions import Conditions
+from pacrobust.report.figures import marks
+from pacrobust.report.figures.canvas import BLUE, COLUMN, GREY, PAGE, RED, Key, Plot, panels
+from pacrobust.report.modes import Spectrum
+from pacrobust.report.schedule import Drop
+from pacrobust.results.run import Run
+
+_MODES: tuple[dict[str, Any], ...] = ({"color": BLUE, "marker": "o"}, {"color": RED, "marker": "s"})
+_EPOCHS_SHOWN = 3
+_COLUMNS = 3
+
+
+@attrs.frozen(eq=False)
+class _Passage:
+    """A drop, with the probe just before it and those just after."""
+
+    drop: Drop
+    before: Spectrum | None
+    after: list[Spectrum]
+    steps: int
+
+
+def plots(run: Run) -> Iterator[Plot]:
+    """Yield the figure, if a probe with a σ² lies next to a drop."""
+    passages = list(_passages(run))
+    if not passages:
+        return
+    columns = min(len(passages), _COLUMNS)
+    rows = -(-len(passages) // columns)
+    probes = [p for each in passages for p in (each.before, *each.after) if p]
+    yield Plot(
+        name=f"{run.name}-seed{run.seed}-drops",
+        about=run.name,
+        caption=f"{run.name}, seed {run.seed}: σ² through each drop. Lines follow the transient "
+        "formula with λ and γ held as they were before the drop; points use each probe's own λ and "
+        "γ, with the standard error. Both are predictions, not measured variances.",
+        conditions=f"{run.name}, seed {run.seed}. {Conditions.of_data(run).setting}. "
+        f"{modes.sample_of(probes)}.",
+        size=(COLUMN if columns == 1 else PAGE, 2.1 * rows),
+        draw=functools.partial(_draw, run, passages, rows, columns),
+    )
+
+
+def _passages(run: Run) -> Iterator[_Passage]:
+    probes = [p for p in modes.spectra(run, transient=True) if np.isfinite(p.variance[:2]).any()]
+    drops = schedule.drops(run)
+    for drop, stop in zip(drops, [*(d.epoch for d in drops[1:]), np.inf], strict=False):
+        before = next((p for p in reversed(probes) if p.step == drop.step), None)
+        end = min(stop, drop.epoch + _EPOCHS_SHOWN)
+        after = [p for p in probes if drop.epoch <= p.epoch < end]
+        # A point that was probed otherwise would not belong to the same curve.
+        after = [p for p in after if p.settings == (before or after[0]).settings]
+        shown = reading.column(run.epochs, "step")[reading.column(run.epochs, "epoch") < end]
+        if (before or after) and (steps := shown[-1] - drop.step) >= 1:
+            yield _Passage(
+                drop, before, after, int(max([steps, *(p.step - drop.step for p in after)]))
+            )
+
+
+def _draw(
+    run: Run, passages: list[_Passage], rows: int, columns: int, figure: Figure
+) -> Iterator[Key]:
+    grid = panels(figure, rows, columns)
+    momentum = reading.quantity(run.config, "train.momentum")
+    for axes, passage in zip(grid, passages, strict=False):
+        drop = passage.drop
+        for mode, line in enumerate(_MODES):
+            if _points(axes, passage, mode, line):
+                yield Key(f"mode {mode + 1}", line | {"linestyle": ""})
+            if momentum >= 0 and _formula(axes, passage, mode, momentum, line["color"]):
+                yield Key("λ and γ held fixed", {"color": GREY})
+                yield Key("its stationary limit", {"color": GREY, "linestyle": ":"})
+        marks.finish(axes, f"epoch {drop.epoch}: η {drop.before:.3g} → {drop.after:.3g}", log=True)
+        axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+        ticks = [
+            0,
+            *(m * 10**e for e in range(8) for m in ((1, 3) if passage.steps < 300 else (1,))),
+        ]
+        axes.set_xticks([tick for tick in ticks if tick <= passage.steps])
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_locator(ticker.NullLocator())
+        axes.set(xlabel="steps since the drop", ylabel="σ²", xlim=(-0.2, 1.2 * passage.steps))
+    for axes in grid[len(passages) :]:
+        axes.remove()
+
+
+def _points(axes: Axes, passage: _Passage, mode: int, line: dict[str, Any]) -> bool:
+    probes = [p for p in (passage.before, *passage.after) if p and mode < p.modes]
+    probes = [probe for probe in probes if np.isfinite(probe.variance[mode])]
+    if probes:
+        variances = np.array([probe.variance[mode] for probe in probes])
+        errors = variances * [probe.scalar("noise_error") for probe in probes]
+        steps = [probe.step - passage.drop.step for probe in probes]
+        axes.errorbar(steps, variances, errors, linestyle="", elinewidth=0.7, zorder=3, **line)
+    return bool(probes)
+
+
+def _formula(axes: Axes, passage: _Passage, mode: int, momentum: float, color: str) -> bool:
+    probe, drop = passage.before, passage.drop
+    if probe is None or mode >= probe.modes or not np.isfinite(probe.variance[mode]):
+        return False
+    held = probe.curvature[mode], probe.noise[mode]
+    steps = [0, *np.unique(np.geomspace(1, passage.steps, 90).round().astype(int))]
+    through = functools.partial(
+        theory.transient_variance, lr_before=drop.before, lr_after=drop.after, momentum=momentum
+    )
+    axes.plot(steps, [through(*held, steps=int(k)) for k in steps], color=color, linewidth=0.9)
+    limit = float(theory.stationary_variance(*held, lr=drop.after, momentum=momentum))
+    axes.plot([0, passage.steps], [limit, limit], color=color, linestyle=":", linewidth=0.8)
+    return True

@@ -1,0 +1,86 @@
+"""What panels share: curves with gaps, scales, and marks for drops and changes of settings."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+
+from pacrobust.report import reading, schedule
+from pacrobust.report.figures.canvas import GREY, Key, label
+from pacrobust.report.reading import Floats
+from pacrobust.results.columns import Columns
+from pacrobust.results.run import Run
+
+_DROP: dict[str, Any] = {"color": "#AAAAAA", "linestyle": (0, (3, 2)), "linewidth": 0.7}
+_CHANGE: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1.0}
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def scored_line(axes: Axes, columns: Columns, values: Floats, **line: Any) -> bool:
+    """Join the epochs that were scored, but not across a change of settings; say if any was."""
+    epochs = reading.column(columns, "epoch")
+    for rows in np.split(np.arange(columns.rows), reading.changes(columns)):
+        kept = rows[np.isfinite(values[rows])]
+        lone = {"marker": line.get("marker") or "o", "markevery": 1} if len(kept) == 1 else {}
+        if len(kept):
+            axes.plot(epochs[kept], values[kept], **(line | lone))
+    return bool(np.isfinite(values).any())
+
+
+def broken(values: Floats, settings: Iterable[object]) -> Floats:
+    """Put a NaN between the rows whose settings differ, so that no line joins them."""
+    kinds = list(settings)
+    cuts = [i for i in range(1, len(kinds)) if kinds[i] != kinds[i - 1]]
+    return np.insert(values.astype(np.float64), cuts, np.nan, axis=0)
+
+
+def mark_epochs(axes: Axes, runs: list[Run], source: str | None) -> list[Key]:
+    """Label the epochs; mark the drops, and where the settings of "epochs" or "probes" change."""
+    drops = {drop.epoch - 0.5 for run in runs for drop in schedule.drops(run)}
+    tables = [getattr(run, source) for run in runs] if source else []
+    changes = {each["epoch"][row] - 0.5 for each in tables for row in reading.changes(each)}
+    for places, line in ((drops, _DROP), (changes, _CHANGE)):
+        for place in places:
+            axes.axvline(place, zorder=0, **line)
+    epochs = np.concatenate(
+        [reading.column(each, "epoch") for run in runs for each in (run.epochs, run.probes)]
+    )
+    end = max(1.0, float(epochs.max(initial=0)))
+    axes.set_xlim(-0.03 * end, 1.03 * end)
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
+    axes.set_xlabel("epoch")
+    keys = [Key("rate drops", _DROP)] if drops else []
+    return keys + ([Key("settings change", _CHANGE)] if changes else [])
+
+
+def finish(axes: Axes, title: str, *, log: bool = False, empty: str = "not measured") -> None:
+    """Title a panel and scale it: by logarithms if asked and worth it. If it is empty, say why."""
+    axes.set_title(label(title, 32))
+    low, high = axes.dataLim.intervaly
+    if not math.isfinite(high - low):
+        note = label(empty, 26)
+        box = {"facecolor": "white", "edgecolor": "none"}
+        axes.text(0.5, 0.5, note, transform=axes.transAxes, ha="center", va="center", bbox=box)
+        axes.texts[-1].set(color=GREY, fontsize=7)
+        axes.set_yticks([])
+    elif log and low > 0 and high > 12 * low:
+        axes.set_yscale("log")
+        steps = (1.0,) if high > 100 * low else (1.0, 3.0)
+        axes.yaxis.set_major_locator(ticker.LogLocator(subs=steps, numticks=7))
+        axes.yaxis.set_major_formatter(_power if low < 0.005 or high > 5000 else "{x:g}")
+        axes.yaxis.set_minor_locator(ticker.NullLocator())
+    else:
+        axes.yaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+        if 0 < max(-low, high) < 0.005 or max(-low, high) > 1e5:
+            axes.yaxis.set_major_formatter(_power)
+
+
+def _power(value: float, _position: int | None = None) -> str:
+    if not value:
+        return "0"
+    digits, exponent = f"{value:.3e}".split("e")
+    factor = f"{float(digits):g}×".removeprefix("1×").replace("-", "−")
+    return f"{factor}10{str(int(exponent)).translate(_SUPERSCRIPTS)}"

@@ -1,0 +1,121 @@
+"""Runs overlaid: the mean over seeds, within the band from the lowest seed to the highest."""
+
+import functools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from pacrobust.report import modes, reading
+from pacrobust.report.conditions import Conditions, grouped
+from pacrobust.report.figures import marks
+from pacrobust.report.figures.canvas import PAGE, Key, Plot, batches, look, panels
+from pacrobust.report.modes import Spectrum
+from pacrobust.report.study import Series, Study
+
+_SCORES = {
+    "test_robust_accuracy": "(a) test robust accuracy (%)",
+    "test_robust_loss": "(b) test robust loss",
+    "train_robust_loss": "(c) train robust loss",
+}
+_TERMS = ("(a) largest curvature λ₁", "(b) Σλσ²", "(c) −Σ ln σ²", "(d) −Σ ln σ², net of the rate")
+_BAND = " Lines are means over seeds, and bands span the seeds."
+
+
+def scores(study: Study) -> Iterator[Plot]:
+    """Yield the scores after each epoch, for each set of runs that were scored alike."""
+    scored = [s for s in study.series if any(np.isfinite(s.curves(n)).any() for n in _SCORES)]
+    for conditions, _, members in _groups(scored):
+        yield Plot(
+            name="scores",
+            caption="Robust accuracy and loss after each epoch.",
+            conditions=f"{conditions}.{_band(members)}",
+            size=(PAGE, 2.1),
+            draw=functools.partial(_draw_scores, members),
+        )
+
+
+def terms(study: Study) -> Iterator[Plot]:
+    """Yield the bound terms, summed over as many modes as all of the runs have."""
+    probed = [each for each in study.trained if modes.at_epoch_ends(each.lead)]
+    for conditions, everyone, members in _groups(probed):
+        top = min(p.modes for s in everyone for r in s.level for p in modes.spectra(r))
+        probes = [p for s in members for r in s.level for p in modes.at_epoch_ends(r).values()]
+        kinds = {"transient" if probe.transient else "stationary" for probe in probes}
+        unlike = dict.fromkeys(reading.difference(probes[0].settings, p.settings) for p in probes)
+        others = "; ".join(filter(None, unlike))
+        yield Plot(
+            name="bound-terms",
+            caption="The largest curvature and the two bound terms, which are not a bound. A curve "
+            "has a gap where a mode is unstable or unconverged.",
+            conditions=f"{conditions}. Top {reading.counted(top, 'mode')}, "
+            f"{' or '.join(sorted(kinds))} σ²: {modes.sample_of(probes)}.{_band(members)}"
+            + (f" Not all probes are alike; some have {others}." if others else ""),
+            size=(PAGE, 3.9),
+            draw=functools.partial(_draw_terms, members, top),
+        )
+
+
+def _groups(series: list[Series]) -> Iterator[tuple[str, list[Series], list[Series]]]:
+    for caption, members in grouped((Conditions.of_epochs(s.lead), s) for s in series).items():
+        for batch in batches(members):
+            yield caption.text, members, batch
+
+
+def _band(members: list[Series]) -> str:
+    return _BAND if any(series.level[1:] for series in members) else ""
+
+
+def _key(series: Series) -> Key:
+    pooled, seeds = len(series.level), len(series.runs)
+    count = f"{pooled} of {seeds} seeds" if pooled < seeds else f"{seeds} seeds"
+    return Key(series.name + (f" ({count})" if seeds > 1 else ""), look(series.index))
+
+
+def _draw_scores(members: list[Series], figure: Figure) -> Iterator[Key]:
+    yield from map(_key, members)
+    for axes, (name, title) in zip(panels(figure, 1, 3), _SCORES.items(), strict=True):
+        for place, series in enumerate(members):
+            values = series.curves(name) * (100 if name.endswith("accuracy") else 1)
+            line, epochs = look(series.index), series.lead.epochs
+            mean, kept = values.mean(axis=0), np.isfinite(values).all(axis=0)
+            every = max(1, int(kept.sum()) // 5)
+            spacing = {"markevery": (place * every // len(members), every), "linewidth": 1.0}
+            if marks.scored_line(axes, epochs, mean, **line, **spacing) and len(values) > 1:
+                band = np.c_[epochs["epoch"], values.min(axis=0), values.max(axis=0)][kept]
+                band = marks.broken(band, epochs["settings"][kept])
+                axes.fill_between(*band.T, color=line["color"], alpha=0.18, linewidth=0)
+        marks.finish(axes, title, empty="not scored, or the attack gives no robust loss")
+        yield from marks.mark_epochs(axes, [series.lead for series in members], "epochs")
+
+
+def _draw_terms(members: list[Series], top: int, figure: Figure) -> Iterator[Key]:
+    grid = panels(figure, 2, 2)
+    for series in members:
+        yield _key(series)
+        ends = [modes.at_epoch_ends(run) for run in series.level]
+        epochs = sorted(ends[0])
+        broken = functools.partial(marks.broken, settings=[ends[0][e].settings for e in epochs])
+        points = [modes.alike([seed.get(epoch) for seed in ends]) for epoch in epochs]
+        values = broken(np.array([_terms(probes, top, len(ends)) for probes in points]))
+        places, line = broken(np.array(epochs)), look(series.index)
+        for axes, seeds in zip(grid, values.T, strict=True):
+            axes.plot(places, seeds.mean(axis=0), markersize=2.4, linewidth=1.0, **line)
+            if len(seeds) > 1 and np.isfinite(seeds.mean(axis=0)).any():
+                low, high = seeds.min(axis=0), seeds.max(axis=0)
+                axes.fill_between(places, low, high, color=line["color"], alpha=0.18, linewidth=0)
+    for axes, title in zip(grid, _TERMS, strict=True):
+        empty = "no sums: see the table's notes" if axes is not grid[0] else "not converged"
+        marks.finish(axes, title, log=axes in grid[:2], empty=empty)
+        yield from marks.mark_epochs(axes, [series.lead for series in members], "probes")
+
+
+def _terms(probes: list[Spectrum], top: int, seeds: int) -> list[list[float]]:
+    """Return the figures of the four panels for each seed."""
+    rows = [
+        [probe.curvature[0], sums.trace, sums.entropy, sums.net_entropy]
+        for probe in probes
+        for sums in [probe.sums(top)]
+    ]
+    return rows or [[math.nan] * len(_TERMS)] * seeds

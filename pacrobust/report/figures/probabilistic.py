@@ -1,0 +1,83 @@
+"""Probabilistic robustness against the radius, and against worst-case robustness."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib import ticker
+from matplotlib.figure import Figure
+
+from pacrobust.report.boards import Board, boards
+from pacrobust.report.figures import marks
+from pacrobust.report.figures.canvas import COLUMN, Key, Plot, batches, look, panels
+from pacrobust.report.pr import PrPoint, PrSetting, pr_points
+from pacrobust.report.study import Study
+
+_TITLE = "mean PR of correct images (%)"
+
+
+def plots(study: Study) -> Iterator[Plot]:
+    """Yield both figures for each way that a board's PR was measured."""
+    for board in boards(study):
+        for setting, points in pr_points(board).items():
+            known = [p for p in points if p.weights == board.weights and p.mean.value >= 0]
+            curves = [list(each) for _, each in itertools.groupby(known, key=lambda p: p.entry)]
+            for batch in batches(curves):
+                yield from _pair(board, setting, batch)
+
+
+def _pair(board: Board, setting: PrSetting, curves: list[list[PrPoint]]) -> Iterator[Plot]:
+    weights = f"{board.weights.capitalize()} weights"
+    yield Plot(
+        name="pr-against-radius",
+        caption="Mean PR against the radius of the noise.",
+        conditions=f"{setting.describe(board)}. {weights}; bands are 95% intervals.",
+        size=(COLUMN, 2.3),
+        draw=functools.partial(_draw_radius, setting, curves),
+    )
+    shared = set.intersection(*({point.radius for point in curve} for curve in curves))
+    points = [p for curve in curves for p in curve if shared and p.radius == max(shared)]
+    if attacked := [point for point in points if point.weights in point.entry.robust]:
+        yield Plot(
+            name="worst-case-against-pr",
+            caption="Worst-case against probabilistic robustness, at the largest radius of the "
+            "noise that all of these runs have.",
+            conditions=f"Across: {board.caption.text}. Up: {setting.describe(board)}. {weights}; "
+            "bars are 95% intervals.",
+            size=(COLUMN, 2.3),
+            draw=functools.partial(_draw_trade, board, setting, attacked),
+        )
+
+
+def _draw_radius(setting: PrSetting, curves: list[list[PrPoint]], figure: Figure) -> Iterator[Key]:
+    (axes,) = panels(figure, 1, 1)
+    for curve in curves:
+        radii, line = [point.radius for point in curve], look(curve[0].entry.series.index)
+        shares = [point.mean for point in curve]
+        value, low, high = 100 * np.array([[s.value, s.low, s.high] for s in shares]).T
+        axes.plot(radii, value, **line)
+        if len(radii) > 1:
+            axes.fill_between(radii, low, high, color=line["color"], alpha=0.13, linewidth=0)
+        else:
+            axes.vlines(radii, low, high, line["color"], linewidth=0.7)
+        yield Key(curve[0].entry.name, line)
+    marks.finish(axes, _TITLE)
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.set_xlabel(f"{setting.norm_name} radius of the noise")
+
+
+def _draw_trade(
+    board: Board, setting: PrSetting, points: list[PrPoint], figure: Figure
+) -> Iterator[Key]:
+    (axes,) = panels(figure, 1, 1)
+    for point in points:
+        x, y = point.entry.accuracy(point.weights), point.mean
+        line = look(point.entry.series.index) | {"linestyle": "", "markersize": 4.5}
+        axes.plot([100 * x.low, 100 * x.high], [100 * y.value] * 2, color=line["color"], lw=0.7)
+        axes.plot([100 * x.value] * 2, [100 * y.low, 100 * y.high], color=line["color"], lw=0.7)
+        axes.plot(100 * x.value, 100 * y.value, zorder=3, **line)
+        yield Key(point.entry.name, line)
+    marks.finish(axes, f"mean PR at {setting.norm_name} {points[0].radius:.3g} (%)")
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.set_xlabel(f"robust accuracy at {board.caption.conditions.threat} (%)")

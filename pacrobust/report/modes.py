@@ -1,0 +1,178 @@
+"""Stored probes, with what may and may not be summed over their modes."""
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from pacrobust import theory
+from pacrobust.report import schedule
+from pacrobust.report.reading import Floats, counted, settings_at
+from pacrobust.results.run import Run
+
+NO_FORMULA = "there is no σ², since the formulas cover heavy-ball SGD alone"
+
+
+@attrs.frozen
+class Sums:
+    """The bound terms of the top modes, or NaN with the reason in `missing`.
+
+    The errors are standard errors from the sampling of γ, with the modes taken as independent.
+    """
+
+    trace: float = math.nan
+    entropy: float = math.nan
+    net_entropy: float = math.nan
+    trace_error: float = math.nan
+    entropy_error: float = math.nan
+    missing: str = ""
+
+
+@attrs.frozen(eq=False)
+class Spectrum:
+    """One row of a run's probes. Per-mode figures are NaN where they are no answer.
+
+    Attributes:
+        run: The run.
+        row: The row of its probes.
+        transient: Whether σ² follows the schedule so far, or is stationary at the present rate.
+    """
+
+    run: Run
+    row: int
+    transient: bool
+
+    def scalar(self, name: str) -> float:
+        """Return a cell of the row, or NaN if it is absent or not finite."""
+        value = float(self.run.probes[name][self.row]) if name in self.run.probes else math.nan
+        return value if math.isfinite(value) else math.nan
+
+    def per_mode(self, name: str) -> Floats:
+        """Return a cell with a value for each mode, as it is stored."""
+        if name not in self.run.probes:
+            return np.full(self.modes, np.nan)
+        return self.run.probes[name][self.row][: self.modes].astype(np.float64)
+
+    @property
+    def epoch(self) -> int:
+        return int(self.scalar("epoch"))
+
+    @property
+    def step(self) -> float:
+        return self.scalar("step")
+
+    @property
+    def modes(self) -> int:
+        return int(self.scalar("modes"))
+
+    @property
+    def ends_epoch(self) -> bool:
+        return self.scalar("end_of_epoch") != 0
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return settings_at(self.run.probes, self.row)
+
+    @property
+    def converged(self) -> NDArray[np.bool_]:
+        return self.per_mode("converged") > 0
+
+    @property
+    def curvature(self) -> Floats:
+        return np.where(self.converged, self.per_mode("eigenvalues"), np.nan)
+
+    @property
+    def noise(self) -> Floats:
+        return np.where(self.converged, self.per_mode("noise"), np.nan)
+
+    @property
+    def variance(self) -> Floats:
+        return np.where(np.array(self.states) == "ok", self._stored_variance, np.nan)
+
+    @property
+    def states(self) -> list[str]:
+        """Each mode's state: ok, unconverged, unstable, no noise or no formula."""
+        stored = self._stored_variance
+        cases = [~self.converged, np.isnan(stored), np.isinf(stored), stored <= 0]
+        names = ["unconverged", "no formula", "unstable", "no noise"]
+        return [str(state) for state in np.select(cases, names, "ok")]
+
+    def diagnostic(self, name: str) -> float:
+        """Return a commuting diagnostic, or NaN unless it rests on several converged modes."""
+        if self.modes < 2 or not self.converged.all():
+            return math.nan
+        if name.endswith("alignment"):
+            return float(self.per_mode(name).mean())
+        return self.scalar(name)
+
+    def sums(self, top: int) -> Sums:
+        """Return the bound terms of exactly `top` modes, since other counts do not compare."""
+        if missing := self._why_no_sums(top):
+            return Sums(missing=missing)
+        curvature, variance = self.curvature[:top], self.variance[:top]
+        terms = theory.bound_terms(curvature, variance, lr=self.scalar("lr"))
+        error = self.scalar("noise_error")
+        return Sums(
+            trace=terms.trace,
+            entropy=terms.entropy,
+            net_entropy=math.nan if terms.net_entropy is None else terms.net_entropy,
+            trace_error=error * float(np.linalg.norm(curvature * variance)),
+            entropy_error=error * math.sqrt(top),
+        )
+
+    @property
+    def _stored_variance(self) -> Floats:
+        return self.per_mode("transient_variance" if self.transient else "variance")
+
+    def _why_no_sums(self, top: int) -> str:
+        if top > self.modes:
+            return f"the probe has only {counted(self.modes, 'mode')}"
+        states = self.states[:top]
+        if unconverged := states.count("unconverged"):
+            return (
+                f"{unconverged} of {top} modes did not converge. Give the estimator more products"
+            )
+        if "no formula" in states:
+            return NO_FORMULA
+        if left_out := top - states.count("ok"):
+            return f"{left_out} of {top} modes are unstable or have no noise, so no sums"
+        return ""
+
+
+def spectra(run: Run, *, transient: bool = False) -> list[Spectrum]:
+    """Return all of a run's probes.
+
+    SGD is not near a stationary state just after a drop, or under a rate that keeps falling, so
+    such probes always use the transient variance.
+    """
+    transient = transient or not schedule.is_stepwise(run)
+    rows = [Spectrum(run, row, transient) for row in range(run.probes.rows)]
+    return [each if each.ends_epoch else attrs.evolve(each, transient=True) for each in rows]
+
+
+def at_epoch_ends(run: Run) -> dict[int, Spectrum]:
+    """Return the probes at the ends of epochs; of two for one epoch, the later."""
+    return {each.epoch: each for each in spectra(run) if each.ends_epoch}
+
+
+def sample_of(probes: list[Spectrum]) -> str:
+    """Say how large these probes' samples were, and how uncertain γ and σ² are."""
+
+    def span(name: str, spec: str) -> str:
+        values = sorted(v for each in probes if math.isfinite(v := each.scalar(name)))
+        ends = dict.fromkeys(format(value, spec) for value in values[:1] + values[-1:])
+        return " to ".join(ends) or "an unstated number of"
+
+    return (
+        f"λ from {span('examples', '.0f')} training images; γ and σ² from "
+        f"{span('noise_batches', '.0f')} batches, each ±{span('noise_error', '.0%')}"
+    )
+
+
+def alike(probes: list[Spectrum | None]) -> list[Spectrum]:
+    """Return one probe of each seed, or none unless all are there and were measured alike."""
+    present = [each for each in probes if each is not None]
+    same = all(each.settings == present[0].settings for each in present)
+    return present if same and len(present) == len(probes) else []

@@ -1,0 +1,124 @@
+"""The report as one HTML page that needs no other file, no script and no network."""
+
+import base64
+import importlib.resources
+import io
+import itertools
+from collections.abc import Iterator
+from html import escape
+
+import attrs
+from PIL import Image
+
+from pacrobust.report import contents, reading
+from pacrobust.report.figures.canvas import COLUMN, Plot
+from pacrobust.report.section import Section
+from pacrobust.report.study import Study
+from pacrobust.report.table import Table, printable
+
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_OPEN_ROWS = {"headline": 30, "page": 12}
+_OPEN_RUNS = 4
+_LONG_TEXT = 40
+
+
+@attrs.frozen
+class Drawn:
+    """A plot with its PNG, and the path of its files without a suffix."""
+
+    plot: Plot
+    png: bytes
+    stem: str
+
+
+def page(study: Study, drawn: dict[Section, list[Drawn]]) -> str:
+    """Return the page: the answer, then each section that has something to show."""
+    suites = dict.fromkeys(str(s) for run in study.runs if (s := run.provenance.get("suite")))
+    title = _text(f"Robustness report: {', '.join(suites)}" if suites else "Robustness report")
+    bodies = {s: body for s, figures in drawn.items() if (body := _body(study, s, figures))}
+    finished = sum(run.status == "finished" for run in study.runs)
+    style = importlib.resources.files(__package__).joinpath("page.css").read_text("utf-8")
+    parts = [
+        '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+        f"<title>{title}</title>\n<style>\n{style}</style>\n</head>\n<body>\n<h1>{title}</h1>",
+        f'<p class="soft">{reading.counted(len(study.trained), "recipe")}; {finished} of '
+        f"{reading.counted(len(study.runs), 'run')} finished.</p>",
+        "<nav>",
+        *(f'<a href="#{_anchor(section)}">{_text(section.title)}</a>' for section in bodies),
+        '</nav>\n<section id="answer">',
+    ]
+    for question, paragraphs in contents.answer(study).items():
+        parts += [f"<h3>{_text(question)}</h3>", *(f"<p>{_text(p)}</p>" for p in paragraphs)]
+    parts.append("</section>")
+    for section, body in bodies.items():
+        parts.append(f'<section id="{_anchor(section)}">\n<h2>{_text(section.title)}</h2>')
+        parts += [f"<p>{_text(section.introduction)}</p>", *body, "</section>"]
+    return "\n".join([*parts, "</body>\n</html>\n"])
+
+
+def _text(text: str) -> str:
+    return escape(printable(text))
+
+
+def _anchor(section: Section) -> str:
+    return _text("-".join(section.title.lower().split()))
+
+
+def _body(study: Study, section: Section, figures: list[Drawn]) -> list[str]:
+    parts = []
+    for about, members in itertools.groupby(figures, key=lambda each: each.plot.about):
+        block = "\n".join(['<div class="figures">', *map(_figure, members), "</div>"])
+        summary = _text(about)
+        parts.append(_fold(summary, block, len(study.trained) <= _OPEN_RUNS) if about else block)
+    for listing in (each for each in section.listings if each.reach != "raw"):
+        for table in listing.tables(study):
+            size = f"{reading.counted(len(table.rows), 'row')}; --table {_text(listing.name)}"
+            summary = f'{_text(table.title)} <span class="soft">({size})</span>'
+            is_open = len(table.rows) <= _OPEN_ROWS[listing.reach]
+            parts.append(_fold(summary, "\n".join(_table(table)), is_open))
+    return parts
+
+
+def _fold(summary: str, content: str, is_open: bool) -> str:
+    return f"<details{' open' * is_open}>\n<summary>{summary}</summary>\n{content}\n</details>"
+
+
+def _table(table: Table) -> Iterator[str]:
+    shown = table.shown()
+    if table.conditions:
+        yield f'<p class="soft">{_text(table.conditions)}</p>'
+    yield '<div class="scroll" tabindex="0"><table>\n<thead><tr>'
+    for heading, left in zip(shown.headings, shown.left, strict=True):
+        yield f'<th scope="col"{_classes(heading, left)}>{_text(heading)}</th>'
+    yield "</tr></thead>\n<tbody>"
+    for row in shown.body:
+        cells = (
+            f"<td{_classes(text, left)}>{_text(text)}{f'<sup>{mark}</sup>' if mark else ''}</td>"
+            for (text, mark), left in zip(row, shown.left, strict=True)
+        )
+        yield f"<tr>{''.join(cells)}</tr>"
+    yield "</tbody></table></div>"
+    if shown.notes:
+        notes = (f"<li><sup>{mark}</sup> {_text(note)}</li>" for mark, note in shown.notes.items())
+        yield f'<ul class="notes">{"".join(notes)}</ul>'
+    if table.legend:
+        yield f'<p class="soft">{_text(table.legend)}</p>'
+
+
+def _classes(text: str, left: bool) -> str:
+    return f' class="words{" long" * (len(text) > _LONG_TEXT)}"' if left else ""
+
+
+def _figure(drawn: Drawn) -> str:
+    # A palette takes a third of the space, which matters with a hundred figures in one file.
+    image, content = Image.open(io.BytesIO(drawn.png)).convert("RGB"), io.BytesIO()
+    image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(content, "png")
+    plot, data = drawn.plot, base64.b64encode(content.getvalue()).decode()
+    return (
+        f'<figure class="{"column" if plot.size[0] <= COLUMN else "page"}"><div class="scroll">'
+        f'<img alt="{_text(plot.caption)} {_text(plot.conditions)}" width="{image.width}" '
+        f'height="{image.height}" src="data:image/png;base64,{data}"></div>\n'
+        f"<figcaption>{_text(plot.caption)} ({_text(drawn.stem)}.pdf)</figcaption></figure>"
+    )

@@ -1,0 +1,155 @@
+"""How much each run overfits, and from which epoch."""
+
+import math
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from pacrobust.report import reading, schedule
+from pacrobust.report.boards import boards
+from pacrobust.report.conditions import Conditions, grouped
+from pacrobust.report.figures import overlay
+from pacrobust.report.reading import Floats
+from pacrobust.report.section import Listing, Section
+from pacrobust.report.study import Series, Study
+from pacrobust.report.table import Row, Table, number, pooled, whole, words
+
+# The lowest of many noisy scores lies below the last by chance, so a small rise means nothing.
+_NOTABLE_RISE = 0.05
+
+
+@attrs.frozen(eq=False)
+class _Course:
+    """A series' robust losses under its latest settings, with a row for each seed."""
+
+    epochs: Floats
+    test: Floats
+    train: Floats
+
+    @classmethod
+    def of(cls, series: Series) -> "_Course | None":
+        test, train = (series.curves(f"{split}_robust_loss") for split in ("test", "train"))
+        settings = reading.column(series.lead.epochs, "settings")
+        kept = np.isfinite(test).all(axis=0) & (settings == settings[-1:])
+        epochs = reading.column(series.lead.epochs, "epoch")
+        return cls(epochs[kept], test[:, kept], train[:, kept]) if kept.any() else None
+
+    @property
+    def lowest(self) -> int:
+        return int(self.test.mean(axis=0).argmin())
+
+
+def _answer(study: Study) -> Iterator[str]:
+    for series in study.series:
+        if said := [text for text in (_loss(series), *_accuracy(study, series)) if text]:
+            partial = f" ({series.left_out})" if series.left_out else ""
+            yield f"{series.name}{partial}: {' '.join(said)}"
+
+
+def _loss(series: Series) -> str:
+    course = _Course.of(series)
+    if course is None or len(course.epochs) < 2:
+        return ""
+    mean, onset = course.test.mean(axis=0), int(course.epochs[course.lowest])
+    low, end = mean[course.lowest], mean[-1]
+    when = "at the end" if series.lead.status == "finished" else f"at epoch {course.epochs[-1]:.0f}"
+    if end > (1 + _NOTABLE_RISE) * low:
+        text = f"test robust loss rises from {low:.2f} at epoch {onset}{_place(series, onset)} to "
+        text += f"{end:.2f} {when}"
+    else:
+        text = f"test robust loss is {end:.2f} {when}, within {_NOTABLE_RISE:.0%} of its lowest"
+    train = course.train[:, -1].mean()
+    return text + (f"; on training images it is {train:.2f}." if math.isfinite(train) else ".")
+
+
+def _place(series: Series, epoch: int) -> str:
+    drops = schedule.drops(series.lead)
+    if not drops:
+        return ""
+    passed = [drop for drop in drops if drop.epoch <= epoch]
+    return f" (after the drop at {passed[-1].epoch})" if passed else " (before any drop)"
+
+
+def _accuracy(study: Study, series: Series) -> Iterator[str]:
+    found = [(e, d) for b in boards(study) for e, d in b.declines.items() if e.series is series]
+    for entry, decline in found:
+        epochs = sorted(
+            {series.best_epoch(run) for run in entry.runs} - {None}, key=lambda e: e or 0
+        )
+        span = " to ".join(map(str, dict.fromkeys(epochs[:1] + epochs[-1:])))
+        best = "the epoch that validation chose" + (f" ({span})" if span else "")
+        if found[1:]:
+            best += f" for {reading.counted(len(entry.runs), 'seed')} that were scored alike"
+        if epochs == [entry.runs[0].epochs.rows - 1]:
+            yield "Validation chose the last epoch, so there is no fall in robust accuracy."
+            continue
+        sign = -1 if decline.value < 0 else 1
+        low, high = sorted([100 * sign * decline.low, 100 * sign * decline.high])
+        yield (
+            f"From {best} to the last, robust accuracy {'rises' if sign < 0 else 'falls'} by "
+            f"{abs(100 * decline.value):.1f} points ({low:.1f} to {high:.1f}), which is "
+            f"{'beyond' if decline.shown else 'within'} noise."
+        )
+
+
+def _tables(study: Study) -> Iterator[Table]:
+    begun = [each for each in study.series if each.lead.epochs.rows]
+    for caption, members in grouped((Conditions.of_epochs(s.lead), s) for s in begun).items():
+        yield Table(
+            title="Robust overfitting",
+            conditions=caption.text,
+            legend="Robust loss on test images where its mean over seeds is lowest, and at the "
+            "latest epoch. gap: test minus train. accuracy: robust, in percent, at the latest "
+            "epoch. The lowest epoch is read off the test curve, so it describes a run and must "
+            "not choose weights. ± is the standard deviation over seeds.",
+            headings={
+                "run": "run",
+                "seeds": "seeds",
+                "lowest_epoch": "lowest: epoch",
+                "lowest_loss": "test loss",
+                "epoch": "latest: epoch",
+                "test_loss": "test loss",
+                "rise": "rise",
+                "train_loss": "train loss",
+                "gap": "gap",
+                "accuracy": "accuracy",
+            },
+            rows=[_row(series) for series in members],
+        )
+
+
+def _row(series: Series) -> Row:
+    row = {
+        "run": words(series.name, series.left_out),
+        "seeds": whole(len(series.level)),
+        "epoch": whole(series.lead.epochs["epoch"][-1]),
+        "accuracy": pooled(series.curves("test_robust_accuracy")[:, -1], ".1%"),
+    }
+    if (course := _Course.of(series)) is None:
+        attack = reading.settings_at(series.lead.epochs, -1).get("attack")
+        why = "no epoch has been scored" if reading.gives_loss(attack) else reading.NO_LOSS
+        return row | {"test_loss": number(math.nan, why=why)}
+    lowest, test, train = course.test[:, course.lowest], course.test[:, -1], course.train[:, -1]
+    latest = np.flatnonzero(series.lead.epochs["epoch"] == course.epochs[-1])[-1]
+    return row | {
+        "lowest_epoch": whole(course.epochs[course.lowest]),
+        "lowest_loss": pooled(lowest, ".3f"),
+        "epoch": whole(course.epochs[-1]),
+        "test_loss": pooled(test, ".3f"),
+        "rise": pooled(test - lowest, ".3f"),
+        "train_loss": pooled(train, ".3f"),
+        "gap": pooled(test - train, ".3f"),
+        "accuracy": pooled(series.curves("test_robust_accuracy")[:, latest], ".1%"),
+    }
+
+
+SECTION = Section(
+    title="Overfitting",
+    introduction="The scores after each epoch. They come from the attack that monitors training, "
+    "which is usually weaker than the final ones. Loss often overfits long before accuracy does.",
+    question="How much does each overfit, and from when?",
+    answer=_answer,
+    listings=(Listing("overfitting", _tables, "headline"),),
+    plots=overlay.scores,
+)

@@ -1,0 +1,147 @@
+"""What was run, where, and what went wrong."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pacrobust.config.tables import flatten
+from pacrobust.report import reading
+from pacrobust.report.section import Listing, Section
+from pacrobust.report.study import Study
+from pacrobust.report.table import Row, Table, duration, number, pooled, whole, words
+from pacrobust.results.run import Run
+
+_PLACE = {"run": "run", "seed": "seed"}
+_COUNTS = ("epoch", "step", "settings")
+
+
+def _place(run: Run) -> Row:
+    return {"run": words(run.name), "seed": whole(run.seed)}
+
+
+def _answer(study: Study) -> Iterator[str]:
+    yield from study.remarks
+    for series in study.trained:
+        seeds: dict[str, list[str]] = {}
+        for run in series.runs:
+            for remark in reading.remarks(run):
+                seeds.setdefault(remark, []).append(str(run.seed))
+        for remark, who in seeds.items():
+            yield f"{series.name}, seed{'s' * (len(who) > 1)} {reading.listed(who)}: {remark}"
+
+
+def _runs(study: Study) -> Iterator[Table]:
+    yield Table(
+        title="Runs and their cost",
+        legend="scoring: after each epoch.",
+        headings=_PLACE
+        | {key: key for key in ("status", "epochs", "method", "model", "parameters")}
+        | {f"{key}_seconds": key for key in ("training", "scoring", "probing")}
+        | {key: key for key in ("hardware", "precision", "torch")},
+        rows=[_run(run) for run in study.runs],
+    )
+
+
+def _run(run: Run) -> Row:
+    stated = {key: reading.lookup(run.provenance, key) for key in ("precision", "versions.torch")}
+    return (
+        _place(run)
+        | {key: words(reading.name_in(run.config.get(key))) for key in ("method", "model")}
+        | {key.split(".")[-1]: words(str(value)) for key, value in stated.items() if value}
+        | {
+            "status": words(run.status),
+            "epochs": whole(run.epochs.rows),
+            "parameters": whole(reading.quantity(run.provenance, "parameters")),
+            "training_seconds": duration(reading.seconds(run.epochs)),
+            "scoring_seconds": duration(reading.seconds(run.epochs, "evaluation_seconds")),
+            "probing_seconds": duration(reading.seconds(run.probes)),
+            "hardware": words(reading.hardware(run)),
+        }
+    )
+
+
+def _notes(study: Study) -> Iterator[Table]:
+    rows = [{"kind": words("loading"), "text": words(remark)} for remark in study.remarks]
+    for run in study.runs:
+        notes: list[tuple[str, int | None, str]] = [(n.kind, n.epoch, n.text) for n in run.notes]
+        for weights, score in run.evaluation.items():
+            notes += [(f"warning on {weights}", score.epoch, text) for text in score.warnings]
+        rows += [
+            _place(run) | {"kind": words(kind), "epoch": whole(epoch), "text": words(text)}
+            for kind, epoch, text in notes
+        ]
+    headings = _PLACE | {key: key for key in ("kind", "epoch", "text")}
+    yield Table(title="Notes and warnings", headings=headings, rows=rows)
+
+
+def _logged(study: Study) -> Iterator[Table]:
+    rows = []
+    for series in study.trained:
+        for name in (name for name in series.lead.epochs if name.startswith("log_")):
+            values = series.curves(name)
+            for last in np.flatnonzero(np.isfinite(values).all(axis=0))[-1:]:
+                rows.append(
+                    {
+                        "run": words(series.name, series.left_out),
+                        "scalar": words(name.removeprefix("log_")),
+                        "epoch": whole(series.lead.epochs["epoch"][last]),
+                        "value": pooled(values[:, last], "#.4g"),
+                    }
+                )
+    yield Table(
+        title="What the methods logged",
+        legend="The mean over the latest epoch with it, ± the standard deviation over seeds.",
+        headings={key: key for key in ("run", "scalar", "epoch", "value")},
+        rows=rows,
+    )
+
+
+def _settings(study: Study) -> Iterator[Table]:
+    configs = [dict(flatten(series.lead.config)) for series in study.trained]
+    rows = []
+    for key in sorted({key for config in configs for key in config}):
+        users: dict[str, list[str]] = {}
+        for series, config in zip(study.trained, configs, strict=True):
+            if key in config:
+                users.setdefault(str(config[key]), []).append(series.name)
+        rows += [
+            {
+                "setting": words(key),
+                "value": words(value),
+                "runs": words("all" if len(names) == len(configs) else ", ".join(names)),
+            }
+            for value, names in users.items()
+        ]
+    headings = {key: key for key in ("setting", "value", "runs")}
+    yield Table(title="Settings", headings=headings, rows=rows)
+
+
+def _epochs(study: Study) -> Iterator[Table]:
+    rows = []
+    for run in study.runs:
+        curves = {name: reading.curve(run, name) for name in run.epochs}
+        rows += [
+            _place(run)
+            | {
+                k: whole(v[row]) if k in _COUNTS else number(v[row], ".4g")
+                for k, v in curves.items()
+            }
+            for row in range(run.epochs.rows)
+        ]
+    headings = _PLACE | {name: name for run in study.runs for name in run.epochs}
+    yield Table(title="Every epoch", headings=headings, rows=rows)
+
+
+SECTION = Section(
+    title="Record",
+    introduction="Where these figures come from.",
+    question="What else to know",
+    answer=_answer,
+    listings=(
+        Listing("runs", _runs),
+        Listing("notes", _notes),
+        Listing("logged", _logged),
+        Listing("settings", _settings),
+        Listing("epochs", _epochs, "raw"),
+    ),
+)

@@ -1,0 +1,273 @@
+"""Which method is most robust, and whether the differences are more than noise."""
+
+import json
+import math
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from pacrobust.report import reading
+from pacrobust.report.boards import WEIGHTS, Board, Contest, Entry, boards
+from pacrobust.report.conditions import Conditions
+from pacrobust.report.figures import leaderboard
+from pacrobust.report.section import Listing, Section
+from pacrobust.report.study import Study
+from pacrobust.report.table import (
+    Cell,
+    Row,
+    Table,
+    duration,
+    interval,
+    number,
+    pooled,
+    whole,
+    words,
+)
+from pacrobust.results.outcomes import Outcome, Share
+from pacrobust.results.score import Score
+
+_AT = {"best": "the epochs that validation chose", "last": "the last epoch"}
+_SEEDS = "± is the standard deviation over seeds."
+
+
+def _answer(study: Study) -> Iterator[str]:
+    found = boards(study)
+    if len(found) > 1:
+        yield (
+            f"The runs fall into {len(found)} sets that differ in data, threat, attacks or sample "
+            "size. Each set is ranked by itself."
+        )
+    for board in found:
+        leaders = [text for weights in WEIGHTS if (text := _leader(board, weights))]
+        said = leaders or ["No attack has been run, so there is no robust accuracy."]
+        caveats = [f"{e.name}: {'; '.join(e.caveats)}." for e in board.entries if e.caveats]
+        yield " ".join([f"On {board.caption.text}.", *said, *caveats])
+    if any(board.contests for board in found):
+        yield _what_seeds_show([len(entry.runs) for board in found for entry in board.entries])
+    ranked = {entry.series for board in found for entry in board.entries}
+    for series in (each for each in study.series if each not in ranked):
+        scores = series.curves("test_robust_accuracy").mean(axis=0)
+        text = f"{series.name} has no final score and is not ranked "
+        text += f"({reading.progress(series.lead)})."
+        for row in np.flatnonzero(np.isfinite(scores))[-1:]:
+            epoch = series.lead.epochs["epoch"][row]
+            text += f" At epoch {epoch} its robust accuracy was {scores[row]:.1%}"
+            same = reading.settings_at(series.lead.epochs, row) == reading.settings_at(
+                series.lead.epochs, -1
+            )
+            text += f" ({Conditions.of_epochs(series.lead)})." if same else "."
+        yield text
+
+
+def _leader(board: Board, weights: str) -> str:
+    entries = [entry for entry in board.ranked(weights) if weights in entry.robust]
+    if not entries:
+        return ""
+    first, share = entries[0], entries[0].accuracy(weights)
+    figure = f"{share.value:.1%} (95% interval {share.low:.1%} to {share.high:.1%})"
+    contests = [c for c in board.contests if c.weights == weights and c.first is first]
+    if not contests:
+        untested = ", the highest figure, but no paired test is possible" if entries[1:] else ""
+        return f"At {_AT[weights]}, {first.name} has a robust accuracy of {figure}{untested}."
+    tied = [c for c in contests if not c.difference.shown]
+    if not tied:
+        return (
+            f"At {_AT[weights]}, {first.name} is the most robust, with {figure}. It leads "
+            f"{_margin(contests[0])}, which is beyond noise."
+        )
+    rivals = [_rival(each) for each in tied[:3]] + [f"{len(tied) - 3} more"] * (len(tied) > 3)
+    beaten = [c.second.name for c in contests if c.difference.shown]
+    others = reading.listed(beaten) if len(beaten) <= 4 else f"the other {len(beaten)}"
+    return (
+        f"At {_AT[weights]} there is no clear winner: {first.name} has {figure}, which cannot be "
+        f"told apart from {reading.listed(rivals)}."
+    ) + (f" Its lead over {others} is beyond noise." if beaten else "")
+
+
+def _rival(contest: Contest) -> str:
+    why = ", within the spread over seeds" if contest.difference.beyond_images else ""
+    return f"{contest.second.name} ({contest.second.accuracy(contest.weights).value:.1%}{why})"
+
+
+def _margin(contest: Contest) -> str:
+    lead = contest.difference
+    return (
+        f"{contest.second.name} by {100 * lead.value:.1f} points "
+        f"({100 * lead.low:.1f} to {100 * lead.high:.1f})"
+    )
+
+
+def _what_seeds_show(seeds: list[int]) -> str:
+    text = "The tests are paired by test image and corrected for the number of comparisons. "
+    if min(seeds) > 1:
+        return text + (
+            "A lead must also exceed the spread over seeds. Few seeds miss small differences, so "
+            "a tie does not show that two methods are equal."
+        )
+    return text + (
+        f"{'With one seed' if max(seeds) == 1 else 'Where a run has one seed,'} they compare these "
+        "trained networks, not the methods: another seed could change the order."
+    )
+
+
+def _leaderboards(study: Study) -> Iterator[Table]:
+    for board in boards(study):
+        headings = {"run": "run", "model": "model", "seeds": "seeds"}
+        rows = [_standing(board, entry) for entry in board.ranked(board.weights)]
+        if len({row["model"].text for row in rows}) == 1:
+            del headings["model"]
+        for w in WEIGHTS:
+            headings |= {f"{w}_clean": f"{w}: clean", f"{w}_robust": "robust"}
+            headings[f"{w}_interval"] = "95% interval"
+        yield Table(
+            title="Leaderboard",
+            conditions=board.caption.text,
+            legend=f"Accuracy in percent, in order of robust accuracy at {board.weights}; the "
+            "order alone does not show a difference. best: the epoch that validation chose. "
+            f"{_SEEDS} Intervals (Clopper-Pearson) cover the choice of test images, not of seeds. "
+            "cost: training alone, for one seed.",
+            headings=headings | {"decline": "best − last", "seconds": "cost"},
+            rows=rows,
+        )
+
+
+def _standing(board: Board, entry: Entry) -> Row:
+    row = {
+        "run": words(entry.name, "; ".join(entry.caveats)),
+        "model": words(reading.name_in(entry.runs[0].config.get("model"))),
+        "seeds": whole(len(entry.runs)),
+        "seconds": _cost(board, entry),
+    }
+    for w in WEIGHTS:
+        share, scores = entry.accuracy(w), entry.scores.get(w, [])
+        robust = entry.robust[w].mean(axis=1) if w in entry.robust else ()
+        row[f"{w}_clean"] = pooled((score.clean_accuracy for score in scores), ".1%")
+        row[f"{w}_robust"] = pooled(robust, ".1%", why=_why_unscored(entry, w))
+        row[f"{w}_interval"] = interval(share.low, share.high)
+    if entry in board.declines:
+        declines = entry.robust["best"].mean(axis=1) - entry.robust["last"].mean(axis=1)
+        row["decline"] = pooled(declines, ".1%")
+    return row
+
+
+def _why_unscored(entry: Entry, weights: str) -> str:
+    if weights in entry.scores:
+        return "no attack has been run"
+    if weights == "best" and all(entry.series.best_epoch(run) is None for run in entry.runs):
+        return "there is no best epoch without scores on validation images"
+    return "not scored under these attacks for every seed"
+
+
+def _cost(board: Board, entry: Entry) -> Cell:
+    everyone = {reading.hardware(run) for each in board.entries for run in each.runs}
+    own = " and ".join(dict.fromkeys(map(reading.hardware, entry.runs)))
+    mean = float(np.mean([reading.seconds(run.epochs) for run in entry.runs]))
+    return duration(mean, f"on {own}" if len(everyone) > 1 else "")
+
+
+def _paired(study: Study) -> Iterator[Table]:
+    for board in boards(study):
+        yield Table(
+            title="Paired tests of robust accuracy",
+            conditions=board.caption.text,
+            legend="lead: first minus second, in points, with its uncorrected interval. p, images: "
+            "McNemar's exact test, or with several seeds a paired t-test of each image's mean. "
+            "p, seeds: Welch's test over seeds. Both are corrected by Holm's method over this "
+            "table, and judged at 0.05.",
+            headings={
+                "weights": "weights",
+                "first": "first",
+                "second": "second",
+                "lead": "lead",
+                "lead_interval": "95% interval",
+                "p_images": "p, images",
+                "p_seeds": "p, seeds",
+                "verdict": "verdict",
+            },
+            rows=[
+                {
+                    "weights": words(contest.weights),
+                    "first": words(contest.first.name),
+                    "second": words(contest.second.name),
+                    "lead": number(contest.difference.value, ".1%"),
+                    "lead_interval": interval(contest.difference.low, contest.difference.high),
+                    "p_images": _p_value(contest.difference.p_images),
+                    "p_seeds": _p_value(contest.difference.p_seeds),
+                    "verdict": words(contest.difference.verdict),
+                }
+                for contest in board.contests
+            ],
+        )
+
+
+def _p_value(p: float) -> Cell:
+    cell = number(p, ".3f", why="it takes two or more seeds of each, with some spread")
+    return attrs.evolve(cell, text="<0.001") if p < 0.001 else cell
+
+
+def _attacks(study: Study) -> Iterator[Table]:
+    for board in boards(study):
+        yield Table(
+            title="Each attack",
+            conditions=board.caption.text,
+            legend="Accuracy in percent; an image counts only if it is also correct when clean. "
+            f"balanced: the mean over classes. loss: the mean cross-entropy. {_SEEDS}",
+            headings={
+                "run": "run",
+                "weights": "weights",
+                "attack": "attack",
+                "accuracy": "accuracy",
+                "accuracy_interval": "95% interval",
+                "balanced": "balanced",
+                "worst_class": "worst class",
+                "loss": "loss",
+            },
+            rows=[
+                {"run": words(entry.name), "weights": words(weights)} | row
+                for entry in board.ranked(board.weights)
+                for weights, scores in entry.scores.items()
+                for row in _by_attack(scores)
+            ],
+        )
+
+
+def _by_attack(scores: list[Score]) -> Iterator[Row]:
+    yield _outcome("none", [score.clean for score in scores], True)
+    # Seeds may have met the same attacks in another order, and so have numbered labels otherwise.
+    ordered = [sorted(s.attacks.items(), key=lambda a: a[1].attack or a[0]) for s in scores]
+    lossy = []
+    for seeds in zip(*ordered, strict=True):
+        label, first = seeds[0]
+        lossy.append(reading.gives_loss(json.loads(first.attack) if first.attack else label))
+        yield _outcome(label, [outcome for _, outcome in seeds], lossy[-1])
+    if len(lossy) > 1:
+        yield _outcome("worst case", [score.worst_case for score in scores], all(lossy))
+
+
+def _outcome(label: str, seeds: list[Outcome], has_loss: bool) -> Row:
+    share = Share.of(np.mean([each.correct for each in seeds], axis=0))
+    losses = (each.mean_loss if has_loss else math.nan for each in seeds)
+    return {
+        "attack": words(label),
+        "accuracy": pooled((each.correct.mean() for each in seeds), ".1%"),
+        "accuracy_interval": interval(share.low, share.high),
+        "balanced": pooled((each.balanced_accuracy for each in seeds), ".1%"),
+        "worst_class": pooled((each.worst_class_accuracy for each in seeds), ".1%"),
+        "loss": pooled(losses, ".3f", why="it is not finite" if has_loss else reading.NO_LOSS),
+    }
+
+
+SECTION = Section(
+    title="Robustness",
+    introduction="The final scores. An image counts as robust only if it is classified correctly "
+    "when clean and under every attack that is named. A stronger attack can only lower them.",
+    question="Which is most robust?",
+    answer=_answer,
+    listings=(
+        Listing("leaderboard", _leaderboards, "headline"),
+        Listing("paired", _paired, "headline"),
+        Listing("attacks", _attacks),
+    ),
+    plots=leaderboard.plots,
+)

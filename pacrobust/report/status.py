@@ -1,0 +1,105 @@
+"""The progress of every run in some folders."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import attrs
+import numpy as np
+
+from pacrobust.report import reading
+from pacrobust.report.conditions import Conditions, grouped
+from pacrobust.report.table import Cell, Row, Table, duration, number, whole, words
+from pacrobust.results.loading import Found
+from pacrobust.results.run import Run
+from pacrobust.results.store import FILE_NAME
+
+_HEADINGS = {
+    "run": "run",
+    "seed": "seed",
+    "status": "status",
+    "epochs": "epochs",
+    "probes": "probes",
+    "clean": "clean",
+    "robust": "robust",
+    "spent": "spent",
+    "left": "left",
+    "saved": "saved",
+}
+_QUIET_SECONDS = 600
+
+
+def status_table(found: Found, now: float, more: Mapping[Path, Row] | None = None) -> Table:
+    """Return a row for each run, damaged ones included.
+
+    Args:
+        found: The runs.
+        now: The time, in seconds since 1970.
+        more: Cells by a run's folder, such as the state of its cluster job. A new key makes a
+            new column, and a new folder a new row.
+    """
+    rows = {place: _row(run, _age(place, now)) for place, run in found.runs.items()}
+    scored = {p: run for p, run in found.runs.items() if rows[p]["robust"].value is not None}
+    groups = grouped((Conditions.of_epochs(run), place) for place, run in scored.items())
+    for caption, places in groups.items() if len(groups) > 1 else ():
+        for place in places:
+            rows[place]["robust"] = attrs.evolve(rows[place]["robust"], note=caption.text)
+    for place, problem in found.unreadable.items():
+        rows[place] = {"run": words(place.name), "status": words("unreadable", str(problem))}
+    for place, cells in (more or {}).items():
+        rows[place] = rows.get(place, {"run": words(place.name)}) | cells
+    return Table(
+        title="Progress",
+        conditions=next(iter(groups)).text if len(groups) == 1 else "",
+        legend="clean, robust: the latest test accuracies in percent. left: the remaining epochs "
+        "at the pace so far, without the final attacks. saved: how long ago.",
+        headings=_HEADINGS | {k: k for row in rows.values() for k in row if k not in _HEADINGS},
+        rows=list(rows.values()),
+    )
+
+
+def _age(place: Path, now: float) -> float:
+    try:
+        return max(0.0, now - (place / FILE_NAME).stat().st_mtime)
+    except OSError:
+        return math.nan
+
+
+def _row(run: Run, age: float) -> Row:
+    done, planned = run.epochs.rows, reading.quantity(run.config, "train.epochs")
+    times = [
+        reading.seconds(run.epochs),
+        reading.seconds(run.epochs, "evaluation_seconds"),
+        reading.seconds(run.probes),
+    ]
+    spent = float(np.nansum(times)) if np.isfinite(times).any() else math.nan
+    pace = spent / done if done else math.nan
+    unfinished = run.status in ("running", "interrupted") and planned > done
+    return {
+        "run": words(run.name),
+        "seed": whole(run.seed),
+        "status": _status(run, age, pace, training=not done >= planned),
+        "epochs": Cell(f"{done}/{planned:.0f}" if planned > 0 else str(done), done),
+        "probes": whole(run.probes.rows),
+        "clean": _latest(run, "test_clean_accuracy"),
+        "robust": _latest(run, "test_robust_accuracy"),
+        "spent": duration(spent),
+        "left": duration(pace * (planned - done) if unfinished else math.nan),
+        "saved": duration(age),
+    }
+
+
+def _status(run: Run, age: float, pace: float, *, training: bool) -> Cell:
+    if run.status != "running":
+        failures = [note.text for note in run.notes if note.kind == "failure"]
+        return words(run.status, failures[-1] if failures and run.status != "finished" else "")
+    longest = np.nanmax([0, pace, *reading.column(run.probes, "seconds")])
+    quiet = age > _QUIET_SECONDS + 5 * longest
+    note = "It has saved nothing for long, so its process may have been killed." if quiet else ""
+    return words("running" if training else "scoring", note)
+
+
+def _latest(run: Run, name: str) -> Cell:
+    values = reading.curve(run, name)
+    known = values[np.isfinite(values)]
+    return number(known[-1], ".1%") if len(known) else Cell()

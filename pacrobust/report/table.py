@@ -1,0 +1,165 @@
+"""Tables, apart from any format. A cell has a text for people and a value for programs."""
+
+import itertools
+import math
+import string
+from collections.abc import Iterable, Iterator
+
+import attrs
+import numpy as np
+
+MISSING = "–"
+
+Value = float | int | str | None
+
+
+@attrs.frozen
+class Cell:
+    """One figure. Its numbers are finite, or `None`.
+
+    Attributes:
+        text: The rounded figure; accuracies are in percent.
+        value: The figure in full; accuracies are fractions.
+        note: Why it is missing, or what to know about it.
+        parts: Figures that belong to it, such as `sd`, each exported as a column of its own.
+    """
+
+    text: str = MISSING
+    value: Value = None
+    note: str = ""
+    parts: dict[str, Value] = attrs.Factory(dict)
+
+
+Row = dict[str, Cell]
+
+
+@attrs.frozen(kw_only=True)
+class Table:
+    """Rows that can be compared with each other.
+
+    Attributes:
+        title: What it shows, in a few words.
+        conditions: The data, threat, attack and sample size of its figures.
+        legend: How to read it.
+        headings: The heading of each column, by the column's key in CSV and JSON. The key of a
+            column of intervals ends in "interval".
+        rows: Cells by key. A cell that is absent is missing.
+    """
+
+    title: str
+    conditions: str = ""
+    legend: str = ""
+    headings: dict[str, str]
+    rows: list[Row]
+
+    def shown(self) -> "Shown":
+        """Return the texts, with a letter on each cell that has a note."""
+        letters, marks = _letters(), dict[str, str]()
+        body = []
+        for row in self.rows:
+            cells = [row.get(key, Cell()) for key in self.headings]
+            for cell in cells:
+                if cell.note and cell.note not in marks:
+                    marks[cell.note] = next(letters)
+            body.append([(printable(cell.text), marks.get(cell.note, "")) for cell in cells])
+        return Shown(
+            headings=[printable(heading) for heading in self.headings.values()],
+            left=[
+                any(isinstance(row.get(key, Cell()).value, str) for row in self.rows)
+                for key in self.headings
+            ],
+            body=body,
+            notes={mark: printable(note) for note, mark in marks.items()},
+        )
+
+    def records(self) -> list[dict[str, Value]]:
+        """Return each row's values, with its conditions and its notes."""
+        records = []
+        for row in self.rows:
+            record: dict[str, Value] = {}
+            for key in self.headings:
+                cell = row.get(key, Cell())
+                if not key.endswith("interval"):
+                    record[key] = cell.value
+                record |= {f"{key}_{name}": part for name, part in cell.parts.items()}
+            notes = "; ".join(f"{key}: {cell.note}" for key, cell in row.items() if cell.note)
+            records.append(record | {"conditions": self.conditions, "notes": notes})
+        return records
+
+
+@attrs.frozen
+class Shown:
+    """A table for people: each cell's text and note letter, and which columns hold words."""
+
+    headings: list[str]
+    left: list[bool]
+    body: list[list[tuple[str, str]]]
+    notes: dict[str, str]
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which could break a row or command a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else " " if c.isspace() else ascii(c)[1:-1] for c in text)
+
+
+def words(text: str, note: str = "") -> Cell:
+    """Return a cell of text."""
+    return Cell(text, text, note)
+
+
+def whole(value: float | None) -> Cell:
+    """Return a cell with a count or an index."""
+    known = value is not None and math.isfinite(value)
+    return Cell(str(int(value or 0)), int(value or 0)) if known else Cell()
+
+
+def number(value: float, spec: str = "#.3g", *, why: str = "", **parts: float) -> Cell:
+    """Return a cell with a number, or a missing one that says `why`. ".1%" drops its sign."""
+    if not math.isfinite(value):
+        return Cell(note=why)
+    kept: dict[str, Value] = {k: float(v) if math.isfinite(v) else None for k, v in parts.items()}
+    return Cell(spell(value, spec), float(value), parts=kept)
+
+
+def pooled(values: Iterable[float], spec: str = "#.3g", *, why: str = "", **parts: float) -> Cell:
+    """Return the mean ± standard deviation over seeds. It is missing if any seed's figure is."""
+    seeds = np.array(list(values), dtype=np.float64)
+    if not len(seeds) or not np.isfinite(seeds).all():
+        return Cell(note=why)
+    spread = float(seeds.std(ddof=1)) if len(seeds) > 1 else math.nan
+    cell = number(float(seeds.mean()), spec, why=why, sd=spread, **parts)
+    if len(seeds) == 1:
+        return cell
+    rough = ".2g" if spec.endswith("g") else spec.lstrip("+")
+    return attrs.evolve(cell, text=f"{cell.text} ± {spell(spread, rough)}")
+
+
+def interval(low: float, high: float) -> Cell:
+    """Return an interval of accuracies, which programs get as its parts `low` and `high`."""
+    if not math.isfinite(low + high):
+        return Cell()
+    ends: dict[str, Value] = {"low": float(low), "high": float(high)}
+    return Cell(f"{spell(low, '.1%')} to {spell(high, '.1%')}", parts=ends)
+
+
+def duration(seconds: float, note: str = "") -> Cell:
+    """Return a time in a unit that suits it. Its value is in seconds."""
+    if not math.isfinite(seconds):
+        return Cell()
+    units = ((86400, "days"), (3600, "h"), (60, "min"))
+    size, unit = next((each for each in units if seconds >= 2 * each[0]), (1, "s"))
+    amount = seconds / size
+    return Cell(f"{amount:.{0 if amount >= 10 else 1}f} {unit}", float(seconds), note)
+
+
+def spell(value: float, spec: str) -> str:
+    """Format a number, without a percent sign, a bare decimal point or a negative zero."""
+    text = format(value, spec).removesuffix("%").removesuffix(".")
+    return text.lstrip("+-") if float(text) == 0 else text
+
+
+def _letters() -> Iterator[str]:
+    for size in itertools.count(1):
+        yield from map("".join, itertools.product(string.ascii_lowercase, repeat=size))
