@@ -1,5 +1,225 @@
-"""Commands."""
+"""`pacrobust evaluate` and `pacrobust probe`."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pacrobust.cli import flags
+from pacrobust.cli.failures import explained
+from pacrobust.config.layers import Override
+from pacrobust.errors import InputError
+
+if TYPE_CHECKING:
+    from pacrobust.results.score import Score
+    from pacrobust.runner.weights.restoring import Restored
+    from pacrobust.runner.weights.target import Target
+
 commands = typer.Typer()
+log = logging.getLogger("pacrobust")
+
+_SHARED_KEYS = ("model", "dataset", "threat")
+_EVALUATE_KEYS = (*_SHARED_KEYS, "evaluate.attacks", "evaluate.pr", "evaluate.train_size")
+_TRAIN = "lr momentum weight_decay batch_size optimizer nesterov augment label_smoothing"
+_PROBE = "top batches noise_batches estimator tolerance statistics loss"
+_PROBE_KEYS = (
+    *_SHARED_KEYS,
+    "method",
+    *(f"train.{key}" for key in _TRAIN.split()),
+    *(f"probe.{key}" for key in _PROBE.split()),
+    "evaluate.validation",
+)
+
+
+def _text(flag: str, metavar: str, text: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(flag, metavar=metavar, help=text)
+    return option
+
+
+Source = Annotated[
+    Path,
+    typer.Argument(metavar="RUN|FILE", help="A run's folder, or a .pt, .pth or .safetensors file."),
+]
+Weights = Annotated[
+    str | None,
+    _text("--weights", "NAME", "A run's last (default), best or epoch-99; or a key in the file."),
+]
+Model = Annotated[
+    str | None,
+    _text("--model", "NAME", "A file's model: a name, module:function or file.py:function."),
+]
+Dataset = Annotated[str | None, _text("--dataset", "NAME", "A file's dataset.")]
+Normalization = Annotated[
+    str | None,
+    _text("--normalization", "N", "What a file's weights expect: none, dataset or MEAN/STD."),
+]
+Radius = Annotated[str | None, _text("--radius", "R", "Default: the run's, or 8/255.")]
+Norm = Annotated[str | None, _text("--norm", "linf|l2", "Default: the run's, or linf.")]
+Set = Annotated[
+    list[str] | None,
+    _text("--set", "KEY=VALUE", "A key of a suite file, such as model.depth=34."),
+]
+Seed = Annotated[int | None, _text("--seed", "N", "Default: the run's, or 0.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@commands.command()
+@explained
+def evaluate(
+    source: Source,
+    weights: Weights = None,
+    model: Model = None,
+    dataset: Dataset = None,
+    normalization: Normalization = None,
+    radius: Radius = None,
+    norm: Norm = None,
+    attack: Annotated[
+        list[str] | None,
+        _text(
+            "--attack", "NAME", "A name or a TOML table; repeat it. Default: the run's, or PGD-20."
+        ),
+    ] = None,
+    pr: Annotated[bool, typer.Option("--pr", help="Measure probabilistic robustness too.")] = False,
+    set_: Set = None,
+    data: flags.Data = None,
+    device: flags.Device = "auto",
+    seed: Seed = None,
+    plugin: flags.Plugin = None,
+    json: Json = False,
+) -> None:
+    """Score a run's weights or your own, clean and under attack."""
+    attacks = [Override.parse(f"evaluate.attacks={each}").value for each in attack or ()]
+    overrides = _overrides(model, dataset, radius, norm, {}, set_)
+    overrides[:0] = [Override("evaluate.attacks", attacks)] if attacks else []
+    from pacrobust.runner.display import showing
+    from pacrobust.runner.weights import documents
+    from pacrobust.runner.weights.opening import open_target
+    from pacrobust.runner.weights.request import Request
+    from pacrobust.runner.weights.scoring import score_target
+
+    flags.load_plugins(plugin)
+    request = Request(source, weights, normalization, overrides, data, device, seed)
+    request.check_keys(_EVALUATE_KEYS, "evaluate")
+    with showing() as display:
+        target = open_target(request)
+        score = score_target(
+            target,
+            display,
+            lambda clean: _announce(target, clean, json),
+            attacks=True,
+            pr=pr or bool(request.sets("evaluate.pr")),
+        )
+        for warning in score.warnings:
+            log.warning("%s", warning)
+    if json:
+        print(documents.to_json(documents.score_document(target, score)))
+    elif score.attacks or score.pr:
+        score.warnings = []
+        print(f"\n{score}")
+
+
+@commands.command()
+@explained
+def probe(
+    source: Source,
+    weights: Weights = None,
+    model: Model = None,
+    dataset: Dataset = None,
+    normalization: Normalization = None,
+    radius: Radius = None,
+    norm: Norm = None,
+    method: Annotated[
+        str | None, _text("--method", "NAME", "Whose loss to probe. Default: the run's, or pgd-at.")
+    ] = None,
+    lr: Annotated[
+        str | None, _text("--lr", "RATE", "The rate for σ². Default: that of the run's epoch.")
+    ] = None,
+    top: Annotated[
+        str | None, _text("--top", "K", "Eigenvalues. Default: the run's, or 20.")
+    ] = None,
+    set_: Set = None,
+    data: flags.Data = None,
+    device: flags.Device = "auto",
+    seed: Seed = None,
+    plugin: flags.Plugin = None,
+    json: Json = False,
+) -> None:
+    """Measure curvature, gradient noise and SGD's posterior at a run's weights or your own."""
+    own = {"method": method, "train.lr": lr, "probe.top": top}
+    overrides = _overrides(model, dataset, radius, norm, own, set_)
+    from pacrobust.analysis.layers import with_layers
+    from pacrobust.runner.display import showing
+    from pacrobust.runner.weights import documents
+    from pacrobust.runner.weights.opening import open_target
+    from pacrobust.runner.weights.request import Request
+    from pacrobust.runner.weights.restoring import probe_restored, restore
+    from pacrobust.runner.weights.scoring import score_target
+
+    flags.load_plugins(plugin)
+    request = Request(source, weights, normalization, overrides, data, device, seed)
+    request.check_keys(_PROBE_KEYS, "probe")
+    with showing() as display:
+        target = open_target(request)
+        if target.origin is None and not request.sets("train.lr"):
+            raise InputError(
+                "σ² depends on the learning rate at these weights, which a file does not show. "
+                "Add --lr."
+            )
+        clean = score_target(
+            target, display, lambda score: _announce(target, score, json), attacks=False, pr=False
+        )
+        restored = restore(target, display)
+        _say(_conditions(target, restored), json)
+        for warning in restored.warnings:
+            log.warning("%s", warning)
+        found = with_layers(probe_restored(target, restored, display))
+    if json:
+        warnings = [*clean.warnings, *restored.warnings]
+        document = documents.probe_document(target, clean, found, restored.dynamics, warnings)
+        print(documents.to_json(document))
+    else:
+        print(f"\n{found}")
+
+
+def _overrides(
+    model: str | None,
+    dataset: str | None,
+    radius: str | None,
+    norm: str | None,
+    more: dict[str, str | None],
+    settings: list[str] | None,
+) -> list[Override]:
+    """Turn the flags into the `--set`s that they stand for, which come before the user's own."""
+    named = {"model": model, "dataset": dataset, "threat.norm": norm, "threat.radius": radius}
+    texts = [f"{key}={value}" for key, value in (named | more).items() if value is not None]
+    return [Override.parse(text) for text in (*texts, *(settings or ()))]
+
+
+def _announce(target: "Target", clean: "Score", json: bool) -> None:
+    _say(f"{target}\nclean accuracy {clean.clean.accuracy}", json)
+    for warning in clean.warnings:
+        log.warning("%s", warning)
+
+
+def _conditions(target: "Target", restored: "Restored") -> str:
+    from pacrobust.config.describe import name_of
+    from pacrobust.results.score import describe_threat
+
+    config, dynamics = target.config, restored.dynamics
+    loss = name_of(config.method) if config.probe.loss == "method" else "cross-entropy under PGD-10"
+    return (
+        f"loss: {loss} at {describe_threat(config.threat.norm, config.threat.radius)}, "
+        f"{config.probe.statistics} statistics, augmentation: "
+        f"{' '.join(config.train.augment or ['none'])}\n"
+        f"{config.train.optimizer}: rate {dynamics.lr:.4g}, momentum {dynamics.momentum:g}, weight "
+        f"decay {config.train.weight_decay:g}, batches of {config.train.batch_size}"
+    )
+
+
+def _say(text: str, json: bool) -> None:
+    """Show a result at once. Beside JSON it goes to stderr, so that stdout stays one document."""
+    if json:
+        log.info("%s", text)
+    else:
+        print(text, flush=True)

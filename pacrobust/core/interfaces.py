@@ -1,7 +1,7 @@
 """The five kinds of component. Each is a frozen attrs class whose fields are its options."""
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Protocol
 
@@ -41,9 +41,15 @@ class Dataset(abc.ABC):
 
 @attrs.frozen(kw_only=True)
 class Model(abc.ABC):
-    """Builds a network. The engine adds normalisation, memory format and precision."""
+    """Builds a network. The engine adds normalisation, memory format and precision.
+
+    Attributes:
+        hidden_options: Options with a few choices that change the function and leave no trace in
+            the weights. When weights from elsewhere are loaded, the engine tries each choice.
+    """
 
     component_kind: ClassVar[str] = "model"
+    hidden_options: ClassVar[tuple[str, ...]] = ()
 
     @abc.abstractmethod
     def build(self, spec: Spec) -> nn.Module:
@@ -52,6 +58,13 @@ class Model(abc.ABC):
     def normalization(self, spec: Spec) -> Normalization | None:
         """Return what pretrained weights expect, or `None` for the dataset's own."""
         return None
+
+    def translate_keys(self, keys: Sequence[str]) -> Mapping[str, str | None]:
+        """Give this model's name for each key that published weights spell differently.
+
+        `None` marks a key that the published network never uses. A key that is left out stays.
+        """
+        return {}
 
 
 @attrs.frozen(kw_only=True)
@@ -83,7 +96,7 @@ class Attack(abc.ABC):
             objective: What training wants maximised. Without one, the attack is an evaluation:
                 it returns a misclassified point if it met one.
             stop_early: Only accuracy matters and the model is in eval mode, so an example may
-                be left once it is misclassified.
+                be left once it is misclassified, and any point will do for one that resists.
         """
 
 
@@ -188,6 +201,14 @@ class Estimator(abc.ABC):
     """Finds eigenpairs. The engine measures their residuals and decides which have converged."""
 
     component_kind: ClassVar[str] = "estimator"
+
+    def accepts_approximation(self, operator: Operator) -> bool:
+        """Say whether `solve` may first be given a cheaper operator, off by about 1e-3 of its norm.
+
+        The engine then measures and corrects the vectors with exact products. If they still miss
+        the probe's tolerance, it calls `solve` again with the exact operator.
+        """
+        return False
 
     @abc.abstractmethod
     def solve(self, operator: Operator, top: int, *, generator: torch.Generator) -> Eigenpairs:

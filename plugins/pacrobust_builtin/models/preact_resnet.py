@@ -1,6 +1,7 @@
 """Pre-activation ResNets (He et al., 2016) for small images."""
 
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Literal
 
 import attrs
 from torch import nn
@@ -8,11 +9,14 @@ from torch import nn
 import pacrobust as pr
 from pacrobust_builtin.models.initialisation import reset_to_torch_defaults
 from pacrobust_builtin.models.preactivation import preactivation_network, use_raw_shortcuts
+from pacrobust_builtin.models.published import preact_resnet_keys
 
 
 @attrs.frozen(kw_only=True)
 class PreActResNet(pr.Model):
     """A pre-activation ResNet. Each stage after the first halves the image."""
+
+    hidden_options: ClassVar[tuple[str, ...]] = ("shortcut",)
 
     widths: tuple[int, ...] = pr.option(
         (64, 128, 256, 512), "Channels in each stage; multiples of 8.", at_least=8
@@ -47,3 +51,6 @@ class PreActResNet(pr.Model):
             use_raw_shortcuts(network)
         reset_to_torch_defaults(network)
         return network
+
+    def translate_keys(self, keys: Sequence[str]) -> Mapping[str, str | None]:
+        return preact_resnet_keys(keys, final_norm=self.final_norm)

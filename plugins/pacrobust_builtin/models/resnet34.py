@@ -1,9 +1,12 @@
 """ResNet-34 (He et al., 2016) for small images."""
 
+from collections.abc import Mapping, Sequence
+
 import attrs
 from torch import nn
 
 import pacrobust as pr
+from pacrobust_builtin.models.published import resnet_keys
 from pacrobust_builtin.models.small_image_resnet import small_image_resnet
 
 
@@ -13,3 +16,6 @@ class ResNet34(pr.Model):
 
     def build(self, spec: pr.Spec) -> nn.Module:
         return small_image_resnet("resnet34", spec)
+
+    def translate_keys(self, keys: Sequence[str]) -> Mapping[str, str | None]:
+        return resnet_keys(keys)

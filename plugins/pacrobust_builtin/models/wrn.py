@@ -1,6 +1,7 @@
 """Wide residual networks (Zagoruyko and Komodakis, 2016)."""
 
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Literal
 
 import attrs
 from torch import nn
@@ -8,11 +9,14 @@ from torch import nn
 import pacrobust as pr
 from pacrobust_builtin.models.initialisation import reset_to_he_normal
 from pacrobust_builtin.models.preactivation import preactivation_network
+from pacrobust_builtin.models.published import wrn_keys
 
 
 @attrs.frozen(kw_only=True)
 class Wrn(pr.Model):
     """WRN-depth-width: three stages of pre-activation blocks after a 16-channel stem."""
+
+    hidden_options: ClassVar[tuple[str, ...]] = ("activation",)
 
     depth: int = pr.option(28, "Layers: 6n + 4, for n blocks in each stage.", at_least=10)
     width: int = pr.option(10, "Multiplies the stages' 16, 32 and 64 channels.", at_least=1)
@@ -35,3 +39,6 @@ class Wrn(pr.Model):
         )
         reset_to_he_normal(network)
         return network
+
+    def translate_keys(self, keys: Sequence[str]) -> Mapping[str, str | None]:
+        return wrn_keys(keys)

@@ -1,0 +1,104 @@
+"""`pacrobust.probe`: curvature, gradient noise and SGD's posterior at a user's weights."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import nn
+
+from pacrobust.analysis.adopting import adopt, with_gradients
+from pacrobust.analysis.evaluating import Named
+from pacrobust.analysis.feeding import feed_of
+from pacrobust.analysis.inputs import UserData, read_examples
+from pacrobust.analysis.layers import LayeredProbe, with_layers
+from pacrobust.config.settings import Augmentation, ProbeSettings, Statistics, TrainSettings
+from pacrobust.config.structure import at_key, build, build_component
+from pacrobust.core.context import Context
+from pacrobust.core.interfaces import Estimator, Method
+from pacrobust.core.threat import Threat
+from pacrobust.curvature.dynamics import Dynamics
+from pacrobust.curvature.measure import measure
+from pacrobust.errors import RobustnessWarning
+
+
+def probe(
+    model: nn.Module,
+    data: UserData,
+    *,
+    radius: float | str,
+    lr: float,
+    momentum: float,
+    weight_decay: float,
+    batch_size: int,
+    top: int = 20,
+    method: Method | Named | None = None,
+    norm: Literal["linf", "l2"] = "linf",
+    augment: Sequence[Augmentation] = (),
+    batches: int | None = None,
+    noise_batches: int | None = None,
+    estimator: Estimator | Named = "lanczos",
+    tolerance: float = 0.01,
+    statistics: Statistics = "batch",
+    seed: int = 0,
+    device: str | torch.device | None = None,
+) -> LayeredProbe:
+    """Measure the top modes of a training loss on a copy of a model.
+
+    The modes are those of the parameters that require a gradient. σ² is what heavy-ball SGD with
+    these settings would have there.
+
+    Args:
+        model: From images in [0, 1] to logits. Any normalisation belongs inside it.
+        data: The training examples: (images, labels), a Dataset or a DataLoader.
+        radius: The largest perturbation, such as `8 / 255`. 0 probes the clean loss.
+        lr: SGD's learning rate.
+        momentum: SGD's momentum.
+        weight_decay: SGD's weight decay, which the eigenvalues include.
+        batch_size: The size of a training batch, on which the gradient noise depends.
+        top: How many of the largest eigenvalues to find.
+        method: Whose loss to probe. The default is "pgd-at".
+        norm: The norm of the radius.
+        augment: Augmentation that training applies after the data's own transform.
+        batches: Batches in the Hessian's sample. The default is 128, or one epoch if shorter.
+        noise_batches: Batches that measure gradient noise. The default is `batches`, or 128.
+        estimator: The eigenvalue solver.
+        tolerance: A mode has converged if ‖Hv − λv‖/|λ| is at most this.
+        statistics: Batch norm's. SGD steps under "batch".
+        seed: Seeds the samples. The global generators are left as they were.
+        device: Where the copy runs. The default is where the model is.
+    """
+    threat = build(Threat, {"norm": norm, "radius": radius})
+    sgd = {"lr": lr, "momentum": momentum, "weight_decay": weight_decay, "batch_size": batch_size}
+    train = build(TrainSettings, {**sgd, "augment": augment})
+    sample = {"batches": batches, "noise_batches": noise_batches, "statistics": statistics}
+    settings = build(
+        ProbeSettings, {"top": top, "estimator": estimator, "tolerance": tolerance, **sample}
+    )
+    chosen = method_for(method, threat)
+    with with_gradients():
+        examples = read_examples(data, training=True)
+        adopted = adopt(model, examples, device)
+        for text in adopted.warnings:
+            warnings.warn(text, RobustnessWarning, stacklevel=2)
+        feed = feed_of(adopted, examples.split, chosen, train, seed)
+        context = Context(threat=threat, generator=feed.streams.on_device("context"))
+        dynamics = Dynamics.of(train, np.array([train.lr]))
+        found = with_layers(measure(adopted.network, chosen, feed, context, dynamics, settings))
+    if not found.converged.all():
+        warnings.warn(
+            f"{np.sum(~found.converged)} of {top} modes did not converge, so their figures are no "
+            "answers; see `converged`. Give the estimator more products.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return found
+
+
+def method_for(method: Method | Named | None, threat: Threat) -> Method:
+    """Return the named method, or by default the one whose loss is cross-entropy at the threat."""
+    default = "pgd-at" if threat.radius else "standard"
+    with at_key("method"):
+        built: Method = build_component("method", default if method is None else method)
+    return built

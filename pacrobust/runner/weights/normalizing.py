@@ -1,0 +1,62 @@
+"""Which normalisation a file's weights expect. It is stated, never guessed."""
+
+import numpy as np
+
+from pacrobust.core.data import Normalization
+from pacrobust.errors import InputError
+
+
+def stated_normalization(
+    flag: str | None, in_file: Normalization | None, of_dataset: Normalization, channels: int
+) -> Normalization:
+    """Return what `--normalization` or the file says, and refuse if neither does or they differ."""
+    stated = in_file if flag is None else _parsed(flag, of_dataset)
+    if stated is None:
+        raise InputError(
+            "Weights do not show which normalisation they were trained with, and the wrong one "
+            "gives wrong figures. Add one of:\n"
+            "  --normalization none       raw pixels (TRADES), or the model normalises by itself\n"
+            f"  --normalization dataset    {spell(of_dataset)}\n"
+            "  --normalization MEAN/STD   such as 0.5/0.5 or 0.49,0.48,0.45/0.25,0.24,0.26"
+        )
+    for each in filter(None, (stated, in_file)):
+        if not {len(each.mean), len(each.std)} <= {1, channels}:
+            raise InputError(
+                f"The normalisation ({spell(each)}) does not fit images of {channels} channels."
+            )
+    if in_file and not _same(stated, in_file):
+        raise InputError(
+            f"The file says that its normalisation is {spell(in_file)}, and --normalization says "
+            f"{spell(stated)}. Leave the flag out."
+        )
+    return stated
+
+
+def spell(normalization: Normalization) -> str:
+    """Put a normalisation in words."""
+    if _same(normalization, Normalization()):
+        return "none"
+    mean, std = (",".join(f"{v:.4g}" for v in p) for p in (normalization.mean, normalization.std))
+    return f"mean {mean}, std {std}"
+
+
+def _parsed(flag: str, of_dataset: Normalization) -> Normalization:
+    named = {"none": Normalization(), "dataset": of_dataset}
+    if flag.lower() in named:
+        return named[flag.lower()]
+    try:
+        mean, std = ([float(value) for value in part.split(",")] for part in flag.split("/"))
+    except ValueError:
+        raise InputError(
+            f"--normalization takes none, dataset, or MEAN/STD such as 0.5/0.5, not '{flag}'."
+        ) from None
+    if max(mean) > 1:
+        raise InputError(
+            f"Pixels run from 0 to 1, so a mean cannot be {max(mean):g}. Divide by 255."
+        )
+    return Normalization(mean, std)
+
+
+def _same(first: Normalization, second: Normalization) -> bool:
+    pairs = ((first.mean, second.mean), (first.std, second.std))
+    return all(np.allclose(ours, theirs, rtol=0, atol=1e-6) for ours, theirs in pairs)

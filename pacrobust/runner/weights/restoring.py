@@ -1,0 +1,146 @@
+"""Training as it stood at a target's weights, to probe them or to go on from them."""
+
+import contextlib
+import copy
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import attrs
+import numpy as np
+
+from pacrobust.core.augment import Augmenter
+from pacrobust.core.context import Context
+from pacrobust.core.feed import Feed
+from pacrobust.core.source import SplitSource
+from pacrobust.core.streams import Streams
+from pacrobust.curvature.dynamics import Dynamics
+from pacrobust.curvature.measure import Measurement, measure
+from pacrobust.errors import InputError
+from pacrobust.runner import checkpoint
+from pacrobust.runner.assembly import threat_of
+from pacrobust.runner.display import Display
+from pacrobust.runner.identity import file_fingerprints
+from pacrobust.runner.pools import RunSetup
+from pacrobust.runner.reopen import Reopened
+from pacrobust.runner.teacher import Teachers
+from pacrobust.runner.weights.target import Target
+from pacrobust.training.schedule import learning_rates
+from pacrobust.training.trainer import Trainer
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Restored:
+    """All that it takes to go on training from a target's weights.
+
+    A further step is `trainer.take_step(batch, context, dynamics.lr)`, with a batch from
+    `trainer.feed`. Neither the target nor its folder is changed by that.
+
+    Attributes:
+        trainer: Holds a float32 copy of the network, the method with its pool and state, and the
+            optimiser. Only a run's `last` weights come with their momentum.
+        context: That of the step which ended at these weights.
+        dynamics: The optimiser and its rates up to that step.
+        warnings: Where this differs from how the training really stood.
+    """
+
+    trainer: Trainer
+    context: Context
+    dynamics: Dynamics
+    warnings: list[str]
+
+
+def restore(target: Target, display: Display) -> Restored:
+    """Rebuild a run's training at the target's epoch, or start it at a file's weights."""
+    config, origin = target.config, target.origin
+    feed, threat = _feed(target, display), threat_of(config)
+    trainer = Trainer(target.network.measuring_copy(), config.method, feed, threat, config.train)
+    rates, warnings = np.array([config.train.lr]), []
+    if origin:
+        steps = origin.run.provenance["steps_per_epoch"]
+        trainer.epoch, trainer.step = origin.epoch + 1, (origin.epoch + 1) * steps
+        if not target.request.sets("train.lr"):
+            rates = learning_rates(origin.config.train, steps)[: trainer.step]
+        warnings = list(_restore_state(trainer, target, origin))
+    context = Context(
+        threat=threat,
+        generator=feed.streams.on_device("context"),
+        epoch=origin.epoch if origin else 0,
+        step=trainer.step,
+        state=trainer.state,
+    )
+    dynamics = Dynamics.of(config.train, rates)
+    return Restored(trainer=trainer, context=context, dynamics=dynamics, warnings=warnings)
+
+
+def probe_restored(target: Target, restored: Restored, display: Display) -> Measurement:
+    """Probe the weights. With a run's own settings this repeats the probe that the run took."""
+    trainer = restored.trainer
+    # `every` = 0 in a run means no probes, and skips the check of the sample sizes.
+    settings = attrs.evolve(target.config.probe, every=1)
+    with display.stage("probe"):
+        return measure(
+            trainer.network,
+            trainer.method,
+            trainer.feed,
+            restored.context,
+            restored.dynamics,
+            settings,
+            display.tick,
+        )
+
+
+def _feed(target: Target, display: Display) -> Feed:
+    config, splits, origin = target.config, target.splits, target.origin
+    device = target.network.device
+    streams, files = Streams(target.seed, device), file_fingerprints(config)
+    with _teachers_folder(target) as folder, streams.as_global("prepare"):
+        setup = RunSetup(
+            config=config,
+            splits=splits,
+            library=target.library,
+            device=device,
+            teach=Teachers(folder, splits, target.library, device, display),
+            labels=dict(origin.state.labels) if origin and origin.state else {},
+        )
+        source = config.method.prepare(SplitSource(splits.train, device), setup)
+    if origin and not target.request.sets("method"):
+        held = origin.run.provenance["fingerprints"]
+        for name, fingerprint in (files | setup.fingerprints).items():
+            if held.get(name, fingerprint) != fingerprint:
+                raise InputError(
+                    f"The data of `{name}` is not what {target.path} was trained with. Restore it."
+                )
+    train = config.train
+    augmenter = Augmenter(train.augment or (), splits.spec.classes, train.label_smoothing)
+    return Feed(source, train.batch_size, streams, augmenter)
+
+
+@contextlib.contextmanager
+def _teachers_folder(target: Target) -> Iterator[Path]:
+    """Use the teachers of the run's suite if it has any, and otherwise leave no file behind."""
+    if target.origin and (target.path.absolute().parent / ".teachers").is_dir():
+        yield target.path.absolute().parent
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder)
+
+
+def _restore_state(trainer: Trainer, target: Target, origin: Reopened) -> Iterator[str]:
+    if str(target.weights).endswith("_ema"):
+        yield "SGD never stood at these averaged weights: σ² is what it would have there."
+    saved = origin.state.trainer if origin.state else None
+    if saved is None:
+        yield f"{target.path} has no checkpoint, so any state that the method kept is missing."
+        return
+    device, latest = trainer.network.device, saved["epoch"] == trainer.epoch
+    if type(trainer.method) is type(origin.config.method):
+        trainer.state = checkpoint.to_device(copy.deepcopy(saved["method"]), device)
+    if trainer.state and not latest:
+        yield (
+            f"The method's state is that of epoch {saved['epoch'] - 1}, the only one that is "
+            f"saved, and these weights are from epoch {origin.epoch}."
+        )
+    if latest and target.weights == "last" and not target.request.sets("train.optimizer"):
+        moments = checkpoint.to_device(saved["optimizer"], device)
+        trainer.optimizer.load_state_dict({**trainer.optimizer.state_dict(), "state": moments})

@@ -1,0 +1,57 @@
+"""The network that a command measures, with its data and its settings."""
+
+from pathlib import Path
+
+import attrs
+
+from pacrobust.config.describe import label_of, name_of
+from pacrobust.config.settings import RunConfig
+from pacrobust.core.network import Network
+from pacrobust.core.splits import Splits
+from pacrobust.runner.library import Library
+from pacrobust.runner.reopen import Reopened
+from pacrobust.runner.weights.factories import Factory
+from pacrobust.runner.weights.normalizing import spell
+from pacrobust.runner.weights.request import Request
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Target:
+    """Weights from a run or from a file.
+
+    Attributes:
+        config: The run's settings or the defaults, with the request's changes.
+        network: In float32 and eval mode.
+        origin: The run, if the weights come from one.
+        warnings: What a reader of the figures should know about the network.
+    """
+
+    request: Request
+    config: RunConfig
+    splits: Splits
+    network: Network
+    library: Library
+    seed: int
+    origin: Reopened | None = None
+    warnings: list[str] = attrs.Factory(list)
+
+    @property
+    def path(self) -> Path:
+        return self.request.path
+
+    @property
+    def weights(self) -> str | None:
+        """Which of the folder's or the file's weights."""
+        return self.request.weights or ("last" if self.origin else None)
+
+    @property
+    def model_label(self) -> str:
+        model = self.config.model
+        return model.path if isinstance(model, Factory) else label_of(model)
+
+    def __str__(self) -> str:
+        place = [str(self.path), self.weights, self.origin and f"epoch {self.origin.epoch}"]
+        return (
+            f"{', '.join(str(part) for part in place if part)}\n{self.model_label} on "
+            f"{name_of(self.config.dataset)}; normalisation: {spell(self.network.normalization)}"
+        )

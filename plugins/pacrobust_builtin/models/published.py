@@ -1,0 +1,54 @@
+"""The key names under which the field's ResNets are published, in terms of ours."""
+
+import re
+from collections.abc import Sequence
+
+import pacrobust as pr
+
+_BLOCK_PARTS = {
+    "bn1": "norm1",
+    "bn2": "norm2",
+    "shortcut.0": "downsample.conv",
+    "convShortcut": "downsample.conv",
+}
+
+
+def preact_resnet_keys(keys: Sequence[str], *, final_norm: bool) -> dict[str, str | None]:
+    """Translate the PreActResNets of Rice et al., AWP, Wong et al. and RobustBench."""
+    if "linear.weight" not in keys or "bn1.weight" in keys:
+        return {}
+    if final_norm and "bn.weight" not in keys:
+        raise pr.InputError(
+            "These weights have no final batch norm. For RobustBench's PreActResNet18 and Wong et "
+            "al.'s, add --set model.final_norm=false --set model.shortcut=raw. If the 1×1 "
+            "shortcuts read the block's first BN-ReLU, use model.shortcut=activated."
+        )
+    if not final_norm and "bn.weight" in keys:
+        raise pr.InputError("These weights have a final batch norm. Set model.final_norm=true.")
+    ends = {"conv1": "stem.conv", "bn": "norm", "linear": "head.fc"}
+    return {key: _translated(key, r"layer(\d+)\.(\d+)\.(.+)", ends) for key in keys}
+
+
+def wrn_keys(keys: Sequence[str]) -> dict[str, str | None]:
+    """Translate the WideResNets of TRADES, Rice et al. and RobustBench."""
+    ends = {"conv1": "stem.conv", "bn1": "norm", "fc": "head.fc"}
+    block = r"block(\d+)\.layer\.(\d+)\.(.+)"
+    return {
+        key: None if key.startswith("sub_block1.") else _translated(key, block, ends)
+        for key in keys
+    }
+
+
+def resnet_keys(keys: Sequence[str]) -> dict[str, str | None]:
+    """Translate RobustBench's post-activation ResNets."""
+    return {
+        key: re.sub(r"^linear\.", "fc.", key.replace(".shortcut.", ".downsample.")) for key in keys
+    }
+
+
+def _translated(key: str, block: str, ends: dict[str, str]) -> str:
+    layer, _, tensor = key.rpartition(".")
+    if match := re.fullmatch(block, layer):
+        stage, position, part = match.groups()
+        return f"stages.{int(stage) - 1}.blocks.{position}.{_BLOCK_PARTS.get(part, part)}.{tensor}"
+    return f"{ends[layer]}.{tensor}" if layer in ends else key
