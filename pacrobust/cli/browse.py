@@ -55,11 +55,12 @@ def list_(
 def show(
     kind: Annotated[str, typer.Argument(help=_KIND_HELP)],
     name: Annotated[str, typer.Argument(help="Its name, or a suite's file.")],
+    data: flags.Data = None,
     plugin: flags.Plugin = None,
 ) -> None:
     """Show a component's options, defaults and source, or every key of a suite's runs."""
     flags.load_plugins(plugin)
-    print(_suite(name) if check_kind(kind) == "suite" else _component(kind, name))
+    print(_suite(name, data) if check_kind(kind) == "suite" else _component(kind, name))
 
 
 def _component(kind: str, name: str) -> str:
@@ -70,18 +71,26 @@ def _component(kind: str, name: str) -> str:
     if rows:
         headers = ["option", "default", "type", "meaning"]
         options = tabulate(rows, headers, disable_numparse=True, maxcolwidths=[None, 18, 18, 46])
-    source = f"From {offer.provider}: {inspect.getsourcefile(cls)}"
+    source = f"From {offer.provider}: {_source(cls)}"
     title = f"{offer.kind} {offer.name}: {offer.entry.summary}"
     return "\n\n".join(filter(None, [title, inspect.cleandoc(cls.__doc__ or ""), options, source]))
 
 
-def _suite(name: str) -> str:
-    """Return the suite as a file with every default filled in, and shared keys said once."""
-    suite = load_suite(name, data=Path("DATA"))
-    here = Path("DATA").absolute()
+def _source(cls: type) -> str:
+    """Return the file that defines a class. One from a notebook has only a module's name."""
+    return getattr(inspect.getmodule(cls), "__file__", None) or cls.__module__
+
+
+def _suite(name: str, data: Path | None) -> str:
+    """Return the suite as a file with every default filled in, and shared keys said once.
+
+    Paths are absolute, so that the file means the same wherever it is saved.
+    """
+    from pacrobust.runner.library import data_folder
+
+    suite = load_suite(name, data=data_folder(data))
     runs = {
-        run.name: dict(flatten(to_table(run.config, lambda path: _relative(path, here))))
-        | ({"optional": True} if run.optional else {})
+        run.name: dict(flatten(to_table(run.config))) | ({"optional": True} if run.optional else {})
         for run in suite.runs
     }
     first = next(iter(runs.values()))
@@ -103,7 +112,3 @@ def _same_owners(key: str, keys: dict[str, object], others: dict[str, object]) -
     parts = key.split(".")
     owners = [".".join([*parts[:depth], "name"]) for depth in range(1, len(parts))]
     return all(keys.get(owner) == others.get(owner) for owner in owners)
-
-
-def _relative(path: Path, folder: Path) -> str:
-    return str(path.relative_to(folder) if path.is_relative_to(folder) else path)

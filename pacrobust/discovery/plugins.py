@@ -1,6 +1,5 @@
 """Loading one plugin, so that its failure breaks nothing else."""
 
-import importlib.util
 import re
 import sys
 from pathlib import Path
@@ -32,28 +31,29 @@ def collect_entries(plugin: object) -> list[tuple[str, Entry]]:
     ]
 
 
-def check_name(name: object) -> None:
-    """Refuse a name that a suite file or a command line could not spell."""
-    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.+-]*", name):
-        raise InputError(f"{name!r} cannot name a component. Use letters, digits and hyphens.")
+def check_entry(entry: Entry) -> None:
+    """Refuse a name that a suite file could not spell, and a summary that is no text."""
+    if not isinstance(entry.name, str) or not re.fullmatch(r"\w[\w.+-]*", entry.name):
+        raise InputError(
+            f"{entry.name!r} cannot name a component. Use letters, digits and hyphens."
+        )
+    if not isinstance(entry.summary, str):
+        raise InputError(
+            f"The summary of '{entry.name}' is {entry.summary!r}. Write Entry(name, target, text)."
+        )
 
 
 def import_file(path: Path) -> ModuleType:
-    """Import a Python file that belongs to no installed package."""
+    """Run a Python file that belongs to no package. Like a script, it can import its neighbours."""
     name = "pacrobust_plugin_" + re.sub(r"\W", "_", path.stem)
-    spec = importlib.util.spec_from_file_location(name, path)
-    if not path.is_file() or spec is None or spec.loader is None:
-        raise InputError(f"{path} is not a Python file. Give the path of the plugin's .py file.")
-    module = importlib.util.module_from_spec(spec)
-    sys.modules[name] = module
-    try:
-        spec.loader.exec_module(module)
-    except Exception as error:
-        del sys.modules[name]
-        raise InputError(
-            f"The plugin {path} failed to import: {type(error).__name__}: {error}\n"
-            "Run again with --debug to see where."
-        ) from error
+    while getattr(sys.modules.get(name), "__file__", str(path)) != str(path):
+        name += "_"
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    # Cached bytecode would hide an edit that keeps the file's size and second.
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module
 
 
@@ -75,5 +75,5 @@ def _entries(hook: str, answer: object) -> list[Entry]:
     if entries is None or not all(isinstance(entry, Entry) for entry in entries):
         raise InputError(f"{hook} returned {answer!r}. Return a list of pacrobust.Entry.")
     for entry in entries:
-        check_name(entry.name)
+        check_entry(entry)
     return entries

@@ -1,0 +1,62 @@
+"""Running a kind's checks on one component."""
+
+import functools
+import os
+from typing import Any
+
+import torch
+
+from pacrobust.config.describe import name_of
+from pacrobust.core.data import Spec
+from pacrobust.core.interfaces import Attack, Dataset, Estimator, Method, Model
+from pacrobust.errors import InputError
+from pacrobust.runner.library import data_folder
+from pacrobust.testing.case import STREAMS, Case, Checks
+from pacrobust.testing.contracts import attack, dataset, estimator, method, model, options, suite
+from pacrobust.testing.offline import offline
+from pacrobust.testing.verdicts import Report, judge
+
+_CHECKS: dict[str, Checks[Any]] = {
+    "dataset": options.CHECKS | dataset.CHECKS,
+    "model": options.CHECKS | model.CHECKS,
+    "method": options.CHECKS | method.CHECKS,
+    "attack": options.CHECKS | attack.CHECKS,
+    "estimator": options.CHECKS | estimator.CHECKS,
+    "suite": suite.CHECKS,
+}
+
+
+def check(
+    subject: Dataset | Model | Method | Attack | Estimator | str | os.PathLike[str],
+    *,
+    data: str | os.PathLike[str] | None = None,
+    spec: Spec | None = None,
+) -> Report:
+    """Run the contract of a component, or of a suite given by its name or file.
+
+    The checks run on the CPU, download nothing, and leave the component and the global generators
+    as they were.
+
+    Args:
+        subject: A component with its options, as `pacrobust.registry.create` returns it.
+        data: The data folder. Unset: `PACROBUST_DATA`, then the user's cache folder.
+        spec: The images to try it on. Unset: 3×32×32 for a model and 3×8×8 otherwise, in 7 classes.
+    """
+    if isinstance(subject, str | os.PathLike):
+        kind, name = "suite", os.fspath(subject)
+    elif isinstance(subject, Dataset | Model | Method | Attack | Estimator):
+        kind, name = subject.component_kind, name_of(subject)
+    else:
+        raise InputError(
+            f"{subject!r} is no component. Pass an instance, such as "
+            "pacrobust.registry.create('method', 'trades'), or a suite's name."
+        )
+    # Not 10 classes, so that a number written into the code shows.
+    side = 32 if kind == "model" else 8
+    spec = spec or Spec(channels=3, height=side, width=side, classes=7)
+    case = Case(subject, data_folder(data), spec)
+    verdicts = []
+    for title, run in _CHECKS[kind].items():
+        with offline(), torch.enable_grad(), STREAMS.as_global("check"):
+            verdicts.append(judge(title, functools.partial(run, case)))
+    return Report(f"{kind} {name}", tuple(verdicts))

@@ -1,0 +1,1 @@
+"""The checks of each kind. A check returns if it passes, and raises the cause if not."""

@@ -1,0 +1,107 @@
+"""What an estimator must do, shown on matrices whose spectra are known."""
+
+import functools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from pacrobust.core.interfaces import Eigenpairs, Estimator
+from pacrobust.testing import effects
+from pacrobust.testing.case import CPU, STREAMS, Case, Checks
+from pacrobust.testing.verdicts import FaultError
+
+_DECAYING = tuple(10 * 0.6**rank for rank in range(40))
+_REPEATED = (5.0, 5.0, 5.0, 3.0, *(0.9**rank for rank in range(26)))
+_INDEFINITE = (5.0, 3.0, -9.0, 1.0, *(0.5 * (-0.8) ** rank for rank in range(26)))
+_LOW_RANK = (4.0, 2.0, *[0.0] * 18)
+_TOLERANCE = 0.01
+_GENERATOR = "Pass generator=generator to every random call."
+
+
+class _Matrix:
+    """A random rotation of a diagonal matrix."""
+
+    device = CPU
+
+    def __init__(self, spectrum: Sequence[float], dtype: torch.dtype = torch.float32) -> None:
+        self.size, self.dtype = len(spectrum), dtype
+        normal = torch.randn(self.size, self.size, generator=STREAMS.on_host("rotation"))
+        rotation = torch.linalg.qr(normal.double()).Q
+        self._dense: Tensor = (rotation * torch.tensor(spectrum) @ rotation.T).to(dtype)
+
+    def __call__(self, vectors: Tensor) -> Tensor:
+        if vectors.dim() != 2 or vectors.shape[1] != self.size or vectors.dtype != self.dtype:
+            raise FaultError(
+                f"It gave the operator {vectors.dtype} of shape {tuple(vectors.shape)}. Give it "
+                "rows of shape (count, operator.size) and of type operator.dtype."
+            )
+        return vectors @ self._dense
+
+
+def _shapes(case: Case[Estimator]) -> None:
+    _solve(case, _Matrix(_DECAYING), 1)
+    _solve(case, _Matrix(_DECAYING[:4]), 4)
+    _solve(case, _Matrix(_DECAYING, torch.float64), 3)
+
+
+def _finds(spectrum: Sequence[float], top: int, case: Case[Estimator]) -> None:
+    """Accept the largest values or the largest magnitudes, since both are in use."""
+    matrix = _Matrix(spectrum)
+    pairs = _solve(case, matrix, top)
+    values, floor = pairs.values.float(), 1e-4 * max(spectrum)
+    answers = [sorted(sorted(spectrum, key=key)[-top:]) for key in (float, abs)]
+    found = values.sort().values
+    if not any(torch.allclose(found, torch.tensor(each), _TOLERANCE, floor) for each in answers):
+        raise FaultError(
+            f"It found {_spell(found.tolist())} where the top eigenvalues are "
+            f"{_spell(answers[0])}. Iterate longer, keep each value's sign, and search again from "
+            "a new vector after each one."
+        )
+    residuals = (matrix(pairs.vectors) - values[:, None] * pairs.vectors).norm(dim=1)
+    if not (residuals <= _TOLERANCE * values.abs() + floor).all():
+        raise FaultError(
+            f"‖Hv − λv‖ reaches {residuals.max():.3g}, so a probe would mark that mode "
+            "unconverged. Iterate longer, and return values and vectors in the same order."
+        )
+
+
+def _determinism(case: Case[Estimator]) -> None:
+    with effects.unchanged("solve", effects.generators(_GENERATOR)):
+        first, second = (_solve(case, _Matrix(_DECAYING), 3) for _ in range(2))
+    if not effects.same((first.values, first.vectors), (second.values, second.vectors)):
+        raise FaultError(f"One generator gave two different answers. {_GENERATOR}")
+
+
+def _solve(case: Case[Estimator], matrix: _Matrix, top: int) -> Eigenpairs:
+    pairs = case.fresh().solve(matrix, top, generator=STREAMS.on_device("start"))
+    if not isinstance(pairs, Eigenpairs):
+        raise FaultError(f"solve returned {type(pairs).__name__}. Return pacrobust.Eigenpairs.")
+    shapes, due = (
+        (tuple(pairs.values.shape), tuple(pairs.vectors.shape)),
+        ((top,), (top, matrix.size)),
+    )
+    if shapes != due:
+        raise FaultError(
+            f"Its values and vectors have the shapes {shapes}. Return {due}, with vectors as rows."
+        )
+    if not (pairs.vectors @ pairs.vectors.T - torch.eye(top)).abs().max() < _TOLERANCE:
+        raise FaultError(
+            "Its vectors are not orthonormal. Orthogonalise each against the earlier ones, and "
+            "start anew where that leaves nothing."
+        )
+    return pairs
+
+
+def _spell(values: Sequence[float]) -> str:
+    return ", ".join(f"{value:.4g}" for value in reversed(values))
+
+
+CHECKS: Checks[Estimator] = {
+    "shapes": _shapes,
+    "decaying spectrum": functools.partial(_finds, _DECAYING, 5),
+    "repeated eigenvalues": functools.partial(_finds, _REPEATED, 4),
+    "negative eigenvalues": functools.partial(_finds, _INDEFINITE, 2),
+    "low rank": functools.partial(_finds, _LOW_RANK, 3),
+    "determinism": _determinism,
+}

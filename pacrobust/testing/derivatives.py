@@ -1,0 +1,85 @@
+"""Whether a loss has the second derivatives that a probe needs."""
+
+from collections.abc import Sequence
+
+import attrs
+import torch
+from torch import Tensor
+from torch.autograd.function import BackwardCFunction
+
+from pacrobust.core.batch import Batch
+from pacrobust.curvature.hessian import Hessian
+from pacrobust.curvature.landscape import FrozenBatch, Landscape
+from pacrobust.testing.case import STREAMS
+from pacrobust.testing.verdicts import FaultError
+
+_STEP = 1e-8
+_REMEDY = (
+    "Probes differentiate twice: use torch's own operations, and write a custom autograd "
+    "Function's backward in them too, from its saved inputs."
+)
+
+
+def check_second_derivatives(landscape: Landscape, frozen: FrozenBatch) -> None:
+    """Multiply by the Hessian as a probe does."""
+    with landscape.measuring():
+        loss = landscape.loss(frozen)
+    if not loss.requires_grad:
+        raise FaultError("The loss does not depend on the weights. Remove its detach or no_grad.")
+    direction = torch.empty(landscape.size).uniform_(-1, 1, generator=STREAMS.on_host("direction"))
+    try:
+        product = Hessian(landscape, [frozen], 0.0)(direction[None])[0]
+    except RuntimeError as error:
+        raise FaultError(f"A Hessian product failed: {error}\n{_REMEDY}") from error
+    if not product.isfinite().all():
+        raise FaultError(
+            "A Hessian product is not finite. Keep roots, logarithms and norms away from 0."
+        )
+    if not product.any():
+        raise FaultError(f"The Hessian is zero. {_REMEDY}")
+    if _has_custom_function(loss):
+        _compare_with_differences(landscape, frozen, direction.double() / direction.norm())
+
+
+def _has_custom_function(loss: Tensor) -> bool:
+    """Say whether a hand-written backward is used; torch silently omits what that hides."""
+    waiting, seen = [loss.grad_fn], set()
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, BackwardCFunction):
+            return True
+        if node is not None and node not in seen:
+            seen.add(node)
+            waiting += [parent for parent, _ in node.next_functions]
+    return False
+
+
+def _compare_with_differences(landscape: Landscape, frozen: FrozenBatch, direction: Tensor) -> None:
+    landscape.network.double()
+    frozen = attrs.evolve(frozen, batch=_in_float64(frozen.batch))
+    product = Hessian(landscape, [frozen], 0.0)(direction[None])[0]
+    before = landscape.gradient(frozen)
+    _shift(landscape.parameters, landscape.split(direction * _STEP))
+    difference = (landscape.gradient(frozen) - before) / _STEP
+    error = float((product - difference).norm() / difference.norm())
+    if not error < 1e-3:
+        raise FaultError(
+            f"A Hessian product is {error:.1%} off the finite difference of the gradient. {_REMEDY}"
+        )
+
+
+@torch.no_grad()
+def _shift(parameters: Sequence[Tensor], shifts: Sequence[Tensor]) -> None:
+    for parameter, shift in zip(parameters, shifts, strict=True):
+        parameter.add_(shift)
+
+
+def _in_float64(batch: Batch) -> Batch:
+    extras = {k: v.double() if v.is_floating_point() else v for k, v in batch.extras.items()}
+    return attrs.evolve(
+        batch,
+        images=batch.images.double(),
+        adversarial=batch.adversarial.double(),
+        targets=None if batch.targets is None else batch.targets.double(),
+        extras=extras,
+    )

@@ -1,0 +1,80 @@
+"""A method in the real trainer, on a run that is over in a moment."""
+
+import attrs
+import torch
+
+from pacrobust.config.settings import RunConfig, ThreatSettings, TrainSettings
+from pacrobust.core.batch import Batch
+from pacrobust.core.context import Context
+from pacrobust.core.contract import checked_batch
+from pacrobust.core.interfaces import Method
+from pacrobust.core.splits import make_splits
+from pacrobust.core.threat import Threat
+from pacrobust.runner.assembly import assemble
+from pacrobust.runner.pools import RunSetup
+from pacrobust.testing.case import CPU, STREAMS, Case
+from pacrobust.testing.offline import OfflineLibrary
+from pacrobust.testing.samples import LINF, RandomImages, SmallNetwork
+from pacrobust.testing.verdicts import may_decline
+from pacrobust.training.trainer import Trainer
+
+EPOCHS = 3
+BATCH_SIZE = 8
+# One more than a batch, so that each epoch ends on a batch of one.
+_TRAIN_SIZE = BATCH_SIZE + 1
+
+
+def new_trainer(case: Case[Method], threat: Threat = LINF, smoothing: float = 0.0) -> Trainer:
+    """Return a trainer at its initialisation. A pool is labelled without training a teacher."""
+    dataset = RandomImages(spec=case.spec)
+    config = RunConfig(
+        dataset=dataset,
+        model=SmallNetwork(),
+        method=case.fresh(),
+        threat=ThreatSettings(**attrs.asdict(threat)),
+        train=TrainSettings(
+            epochs=EPOCHS,
+            batch_size=BATCH_SIZE,
+            lr=0.01,
+            label_smoothing=smoothing,
+            precision="float32",
+        ),
+    )
+    data = dataset.load(case.data)
+    splits = make_splits(data, train_size=_TRAIN_SIZE, test_size=None, validation=0)
+    setup = RunSetup(
+        config=config,
+        splits=splits,
+        library=OfflineLibrary(case.data),
+        device=CPU,
+        teach=lambda _config, pool, _key: torch.arange(len(pool)) % case.spec.classes,
+    )
+    with may_decline("the checks' run, whose images --shape (spec= in Python) can change"):
+        return assemble(config, 0, splits, CPU, setup)
+
+
+def train_until(trainer: Trainer, epochs: int) -> Trainer:
+    """Train until this many epochs are complete."""
+    while trainer.epoch < epochs:
+        list(trainer.train_epoch())
+    return trainer
+
+
+def next_step(trainer: Trainer) -> tuple[Batch, Context]:
+    """Return a batch and a context for the trainer's next step, which is left to the caller."""
+    trainer.network.train().zero_grad()
+    context = Context(
+        threat=trainer.threat,
+        generator=STREAMS.on_device("attack", trainer.epoch),
+        epoch=trainer.epoch,
+        step=trainer.step,
+        state=trainer.state,
+    )
+    return next(trainer.feed.epoch(trainer.epoch)), context
+
+
+def perturbed(trainer: Trainer, batch: Batch, context: Context) -> Batch:
+    """Return what the trainer's method makes of a batch."""
+    with may_decline(f"the {context.threat.norm} threat"):
+        answer = trainer.method.perturb(trainer.network, batch, context)
+    return checked_batch(trainer.method, answer)
