@@ -20,16 +20,16 @@ class Threat(ThreatSettings):
         """Bring points into the ball around their images, and into the pixel range."""
         shift = points - images
         if self.norm == "linf":
-            shift = shift.clamp(-self.radius, self.radius)
+            shift = shift.clamp_(-self.radius, self.radius)
         else:
             shift = shift * (self.radius / _length(shift)).clamp(max=1)
-        return (images + shift).clamp(0, 1)
+        return shift.add_(images).clamp_(0, 1)
 
     def direction(self, gradient: Tensor) -> Tensor:
         """Return the unit step that gains most along a gradient; zero or NaN gives no step."""
         gradient = gradient.nan_to_num(nan=0.0)
         if self.norm == "linf":
-            return gradient.sign()
+            return gradient.sign_()
         # A confident model's gradient is so small that its squares underflow.
         peak = gradient.abs().amax(_pixels(gradient), keepdim=True)
         scaled = gradient / torch.where(peak > 0, peak, 1)
@@ -44,7 +44,7 @@ class Threat(ThreatSettings):
             length = _length(normal)
             volume = torch.empty_like(length).uniform_(generator=generator)
             shift = normal / length * volume ** (1 / images.shape[1:].numel())
-        return (images + self.radius * shift).clamp(0, 1)
+        return shift.mul_(self.radius).add_(images).clamp_(0, 1)
 
 
 def _pixels(images: Tensor) -> tuple[int, ...]:

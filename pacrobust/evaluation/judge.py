@@ -2,15 +2,17 @@
 
 import contextlib
 import json
+import logging
 import time
 from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import attrs
 import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from pacrobust.config.describe import to_table
 from pacrobust.core.batch import Batch
@@ -21,9 +23,20 @@ from pacrobust.core.network import Network
 from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
 from pacrobust.core.threat import Threat
-from pacrobust.results.outcomes import Outcome
+from pacrobust.evaluation import shortcuts
+from pacrobust.evaluation.pieces import InPieces, is_out_of_memory
+from pacrobust.results.outcomes import Flags, Outcome
+
+log = logging.getLogger("pacrobust")
 
 BATCH_SIZE = 256
+
+_TRIAL_IMAGES = 4
+_SMALLEST_PIECE = 4
+_POOL_BYTES = 512 << 20
+_MOST_POOLED = 4
+
+T = TypeVar("T")
 
 
 @attrs.define(eq=False)
@@ -51,6 +64,7 @@ class Judge:
         self.network = network.measuring_copy().requires_grad_(False)
         self.streams = streams
         self.tick = tick
+        self._piece: int | None = None
 
     def clean(self, source: SplitSource) -> Outcome:
         """Score unperturbed images."""
@@ -68,11 +82,45 @@ class Judge:
         """Score images under an attack. An image counts only if it is also correct when clean."""
 
         def verdict(batch: Batch, generator: torch.Generator) -> Tensor:
-            points = self._points(attack, batch, threat, generator)
+            points = self._points(attack, self.network, batch, threat, generator)
             return torch.maximum(self._verdict(batch, batch.images), self._verdict(batch, points))
 
         done = self._pass(source, verdict, ("attack", *key), partial)
         return _outcome(source, done, json.dumps(to_table(attack)))
+
+    def accuracy(
+        self,
+        source: SplitSource,
+        attack: Attack,
+        threat: Threat,
+        *key: str | int,
+        clean: Flags,
+        partial: Partial | None = None,
+    ) -> Outcome:
+        """Score images as `attacked` does, but leave each once it is wrong. The losses are NaN.
+
+        `clean` says which images are correct unperturbed. The attack searches a faster copy of
+        the network; the verdicts are the network's own. A network whose answers depend on the
+        batch or on chance gets `attacked` itself.
+        """
+        if not self._treats_images_alone(source):
+            return self.attacked(source, attack, threat, *key, partial=partial)
+        with self.scoring("trial"):
+            search = shortcuts.search_copy(self.network, _trial_images(source))
+            held = shortcuts.bytes_per_image(self.network, _trial_images(source))
+        correct = torch.tensor(clean, device=source.device)
+
+        def verdict(batch: Batch, generator: torch.Generator) -> Tensor:
+            wrong = ~correct[batch.indices]
+            if len(rows := (~wrong).nonzero()[:, 0]):
+                wrong[rows] = self._broken(attack, search, _taken(batch, rows), threat, generator)
+            return torch.stack([wrong.float(), batch.images.new_full(wrong.shape, torch.nan)], 1)
+
+        # A small network starts on several batches at once, so that the survivors still fill one.
+        pooled = max(1, min(_MOST_POOLED, _POOL_BYTES // (BATCH_SIZE * held)))
+        done = self._pass(source, verdict, ("attack", *key), partial, pooled * BATCH_SIZE)
+        outcome = _outcome(source, done, json.dumps(to_table(attack)))
+        return attrs.evolve(outcome, loss=np.full_like(outcome.loss, np.nan))
 
     def survivals(
         self,
@@ -86,7 +134,9 @@ class Judge:
         """Count, for each image, the draws of noise that leave it correctly classified."""
 
         def verdict(batch: Batch, generator: torch.Generator) -> Tensor:
-            points = (self._points(noise, batch, threat, generator) for _ in range(draws))
+            points = (
+                self._points(noise, self.network, batch, threat, generator) for _ in range(draws)
+            )
             return torch.stack([1 - self._verdict(batch, each)[:, 0] for each in points]).sum(0)
 
         done = self._pass(source, verdict, ("pr", *key), partial)
@@ -102,40 +152,117 @@ class Judge:
         ):
             yield
 
+    def within_memory(self, source: SplitSource, work: Callable[..., T], *arguments: object) -> T:
+        """Do repeatable work on a source, in smaller `pieces` each time that memory runs out."""
+        while True:
+            try:
+                return work(*arguments)
+            except RuntimeError as error:
+                piece = (self._piece or BATCH_SIZE) // 2
+                if not is_out_of_memory(error) or piece < _SMALLEST_PIECE:
+                    raise
+                refusal = error.with_traceback(None)  # its frames hold the activations
+            if not self._treats_images_alone(source):
+                raise refusal
+            log.warning("Out of memory. Evaluation goes on with %d images at a time.", piece)
+            self._piece = piece
+
+    def pieces(self, model: nn.Module) -> nn.Module:
+        """Return a model that takes no more images at a time than memory has allowed."""
+        return model if self._piece is None else InPieces(model, self._piece)
+
     def _pass(
         self,
         source: SplitSource,
         verdict: Callable[[Batch, torch.Generator], Tensor],
         key: tuple[str | int, ...],
         partial: Partial | None = None,
+        size: int = BATCH_SIZE,
     ) -> Partial:
+        def judged(batch: Batch, first: int) -> Tensor:
+            with self.scoring("global", *key, first):
+                return verdict(batch, self.streams.on_device("evaluation", *key, first)).cpu()
+
         partial = partial or Partial()
         start = sum(map(len, partial.pieces))
-        for batch in source.in_order(BATCH_SIZE, start):
+        for batch in source.in_order(size, start):
             started = time.perf_counter()
-            with self.scoring("global", *key, start):
-                piece = verdict(batch, self.streams.on_device("evaluation", *key, start)).cpu()
-            partial.pieces.append(piece)
+            partial.pieces.append(self.within_memory(source, judged, batch, start))
             partial.seconds += time.perf_counter() - started
             start += len(batch)
-            self.tick()
+            for _ in range(0, len(batch), BATCH_SIZE):
+                self.tick()
         return partial
 
+    def _treats_images_alone(self, source: SplitSource) -> bool:
+        with self.scoring("trial"):
+            return shortcuts.treats_images_alone(self.network, _trial_images(source))
+
+    def _broken(
+        self,
+        attack: Attack,
+        search: nn.Module,
+        batch: Batch,
+        threat: Threat,
+        generator: torch.Generator,
+    ) -> Tensor:
+        points = self._points(attack, search, batch, threat, generator, stop_early=True)
+        logits = self._logits(points)
+        wrong = _wrong(logits, batch.labels)
+        # The search may have stopped where only its own rounding made the answer wrong.
+        first, second = logits.topk(2).values.unbind(1)
+        tied = ~wrong & (first - second <= 2 * shortcuts.ROUNDING * logits.abs().amax(1))
+        if len(rows := tied.nonzero()[:, 0]):
+            points = self._points(attack, search, _taken(batch, rows), threat, generator)
+            wrong[rows] = _wrong(self._logits(points), batch.labels[rows])
+        return wrong
+
     def _points(
-        self, attack: Attack, batch: Batch, threat: Threat, generator: torch.Generator
+        self,
+        attack: Attack,
+        model: nn.Module,
+        batch: Batch,
+        threat: Threat,
+        generator: torch.Generator,
+        *,
+        stop_early: bool = False,
     ) -> Tensor:
         images, labels = batch.images.clone(), batch.labels.clone()
-        points = attack.perturb(self.network, images, labels, threat, generator=generator)
-        self.network.eval()
+        points = attack.perturb(
+            self.pieces(model),
+            images,
+            labels,
+            threat,
+            generator=generator,
+            stop_early=stop_early,
+        )
+        model.eval()
         return checked_points(attack, points, batch.images, threat)
 
     @torch.no_grad()
+    def _logits(self, points: Tensor) -> Tensor:
+        return shortcuts.never_alone(self.pieces(self.network), points)
+
     def _verdict(self, batch: Batch, points: Tensor) -> Tensor:
-        """Return a row of (wrong, loss) for each point. Logits that are not finite are wrong."""
-        logits = self.network(points)
-        wrong = (logits.argmax(1) != batch.labels) | ~torch.isfinite(logits).all(1)
-        loss = F.cross_entropy(logits, batch.labels, reduction="none")
-        return torch.stack([wrong.float(), loss.float().nan_to_num(torch.inf, torch.inf)], dim=1)
+        """Return a row of (wrong, loss) for each point."""
+        with torch.no_grad():
+            logits = self.pieces(self.network)(points)
+        loss = F.cross_entropy(logits, batch.labels, reduction="none").float()
+        wrong = _wrong(logits, batch.labels)
+        return torch.stack([wrong.float(), loss.nan_to_num(torch.inf, torch.inf)], dim=1)
+
+
+def _wrong(logits: Tensor, labels: Tensor) -> Tensor:
+    """Logits that are not finite are wrong."""
+    return (logits.argmax(1) != labels) | ~torch.isfinite(logits).all(1)
+
+
+def _taken(batch: Batch, rows: Tensor) -> Batch:
+    return Batch(images=batch.images[rows], labels=batch.labels[rows], indices=batch.indices[rows])
+
+
+def _trial_images(source: SplitSource) -> Tensor:
+    return source.at(torch.arange(_TRIAL_IMAGES) * len(source) // _TRIAL_IMAGES).images
 
 
 def _outcome(source: SplitSource, done: Partial, attack: str = "") -> Outcome:

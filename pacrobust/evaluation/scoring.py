@@ -57,6 +57,7 @@ class Scorer:
         train: A sample of training images for PR's train-test gap, if there is one.
         partials: Passes that were begun and not finished, by their keys.
         stage: Announces each piece of work.
+        losses: Attack every image to the end, so that the outcomes hold robust losses, not NaN.
     """
 
     judge: Judge
@@ -65,6 +66,7 @@ class Scorer:
     train: SplitSource | None = None
     partials: dict[str, Partial] = attrs.Factory(dict)
     stage: Stage = lambda _name, _batches: contextlib.nullcontext()
+    losses: bool = False
 
     def begin(self, epoch: int | None = None) -> Score:
         """Return a score of the clean images alone."""
@@ -78,9 +80,11 @@ class Scorer:
             label, key = label_of(attack), json.dumps(to_table(attack))
             with self.stage(label, _batches(self.test)):
                 partial = self.partials.setdefault(key, Partial())
-                outcome = self.judge.attacked(
-                    self.test, attack, self.threat, label, partial=partial
-                )
+                task = (self.test, attack, self.threat, label)
+                if self.losses:
+                    outcome = self.judge.attacked(*task, partial=partial)
+                else:
+                    outcome = self.judge.accuracy(*task, clean=score.clean.correct, partial=partial)
             attacked = {**score.attacks, _unused(label, score): outcome}
             if attack is missing[-1]:
                 score.warnings = suspicions(self.judge, self.test, self.threat, attacked)

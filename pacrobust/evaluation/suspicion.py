@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import nn
 
 from pacrobust import registry
 from pacrobust.core.batch import Batch
@@ -28,8 +29,13 @@ def suspicions(
     positions = np.unique(np.linspace(0, len(test) - 1, BATCH_SIZE).astype(np.int64))
     source = SplitSource(test.split.take(positions), test.device)
     batch = next(source.in_order(BATCH_SIZE))
-    with judge.scoring("suspicion"):
-        warnings = [*_randomness(judge, batch), *_dead_gradients(judge, batch)]
+
+    def look() -> list[str]:
+        model = judge.pieces(judge.network)
+        with judge.scoring("suspicion"):
+            return [*_randomness(model, batch), *_dead_gradients(model, batch)]
+
+    warnings = judge.within_memory(source, look)
     return warnings + list(_weak_attacks(judge, source, threat, attacked, positions))
 
 
@@ -50,9 +56,9 @@ def collapse(epochs: Mapping[str, NDArray[Any]]) -> str | None:
     )
 
 
-def _randomness(judge: Judge, batch: Batch) -> Iterator[str]:
+def _randomness(model: nn.Module, batch: Batch) -> Iterator[str]:
     with torch.no_grad():
-        first, second = judge.network(batch.images), judge.network(batch.images)
+        first, second = model(batch.images), model(batch.images)
     if not torch.allclose(first, second, rtol=1e-4, atol=1e-4, equal_nan=True):
         yield (
             "The model answers differently on the same input. These attacks assume that it does "
@@ -60,9 +66,9 @@ def _randomness(judge: Judge, batch: Batch) -> Iterator[str]:
         )
 
 
-def _dead_gradients(judge: Judge, batch: Batch) -> Iterator[str]:
+def _dead_gradients(model: nn.Module, batch: Batch) -> Iterator[str]:
     images = batch.images.clone().requires_grad_()
-    logits = judge.network(images)
+    logits = model(images)
     correct = logits.argmax(1) == batch.labels
     gradient = torch.zeros_like(images)
     if logits.requires_grad:

@@ -47,7 +47,8 @@ class Outcome:
     Attributes:
         labels: Each image's class.
         correct: Whether it was classified correctly, both clean and at the attack's point.
-        loss: The larger cross-entropy of those two points.
+        loss: The larger cross-entropy of those two points. It is NaN for every image if the
+            attack left each image once it was wrong, as final attacks do.
         attack: The attack's name and options as JSON; empty for clean images.
         seconds: How long it took.
     """

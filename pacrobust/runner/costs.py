@@ -71,15 +71,19 @@ def time_costs(trainer: Trainer) -> Costs:
     )
 
 
-def count_passes(attack: Attack, threat: Threat, spec: Spec) -> tuple[float, float]:
+def count_passes(
+    attack: Attack, threat: Threat, spec: Spec, *, stop_early: bool = False
+) -> tuple[float, float]:
     """Return an attack's passes for one image, without and with a gradient, at 50% robust.
 
     An untrained network says nothing of how soon an attack may stop, so it runs against a
-    stand-in that is wrong on one image and cannot be fooled on the other.
+    stand-in that is wrong on one image and cannot be fooled on the other. Final attacks
+    `stop_early`; those after each epoch do not.
     """
     model = _StandIn(spec.classes).eval()
     images = torch.full((2, spec.channels, spec.height, spec.width), 0.5)
-    attack.perturb(model, images, torch.tensor([0, 1]), threat, generator=torch.Generator())
+    labels, generator = torch.tensor([0, 1]), torch.Generator()
+    attack.perturb(model, images, labels, threat, generator=generator, stop_early=stop_early)
     return model.passes[False] / 2, model.passes[True] / 2
 
 

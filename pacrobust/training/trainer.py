@@ -19,7 +19,9 @@ from pacrobust.core.interfaces import Method
 from pacrobust.core.network import Network
 from pacrobust.core.threat import Threat
 from pacrobust.errors import DivergedError, PacrobustError
+from pacrobust.training.acceleration import accelerators
 from pacrobust.training.averaging import Average
+from pacrobust.training.capture import CapturedPerturb
 from pacrobust.training.schedule import learning_rates
 
 
@@ -53,7 +55,10 @@ class Trainer:
     ) -> None:
         self.network, self.method, self.feed, self.threat = network, method, feed, threat
         self.rates = learning_rates(settings, feed.steps)
-        self.optimizer = _optimizer(network, settings)
+        chosen = accelerators(network.device)
+        self._fused = "fused" in chosen
+        self._captured = CapturedPerturb(method) if "graph" in chosen else None
+        self.optimizer = _optimizer(network, settings, fused=self._fused or None)
         self.average = Average(network, settings.ema) if settings.ema else None
         self.epoch = self.step = 0
         self.state: dict[str, Any] = {}
@@ -87,11 +92,15 @@ class Trainer:
         """Take one step at this rate, and return the batch's losses."""
         self.network.train()
         with self.feed.streams.as_global("dropout", context.step):
-            batch = checked_batch(self.method, self.method.perturb(self.network, batch, context))
+            perturb = self._captured or self.method.perturb
+            batch = checked_batch(self.method, perturb(self.network, batch, context))
             self.optimizer.zero_grad()
             losses = self.method.backward(self.network, batch, context)
         for group in self.optimizer.param_groups:
             group["lr"] = lr
+        if self._fused:
+            for weight in self.network.parameters():
+                weight.grad = None if weight.grad is None else _aligned(weight.grad, weight)
         self.optimizer.step()
         if self.average:
             self.average.update(self.network)
@@ -116,6 +125,12 @@ class Trainer:
             self.average.network.module.load_state_dict(saved["average"])
         # The groups' keys differ between releases of torch, and the settings give them all.
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": saved["optimizer"]})
+        for weight, state in self.optimizer.state.items():
+            for name, value in state.items():
+                if self._fused and name != "step":
+                    state[name] = _aligned(value, weight)
+                elif not self._fused and name == "step":  # on the device, each read would wait
+                    state[name] = value.cpu()
 
     def _batches(self) -> Iterator[Batch]:
         count = 0
@@ -156,11 +171,22 @@ def mean_square_weight(network: torch.nn.Module) -> float:
     return float(sum(p.square().sum() for p in parameters)) / sum(p.numel() for p in parameters)
 
 
-def _optimizer(network: Network, settings: TrainSettings) -> torch.optim.Optimizer:
+def _aligned(tensor: Tensor, weight: Tensor) -> Tensor:
+    """Give a tensor its weight's layout: a fused step pairs their elements by place in memory."""
+    return tensor if tensor.stride() == weight.stride() else torch.empty_like(weight).copy_(tensor)
+
+
+def _optimizer(
+    network: Network, settings: TrainSettings, *, fused: bool | None
+) -> torch.optim.Optimizer:
     parameters = [p for p in network.parameters() if p.requires_grad]
     if settings.optimizer == "adamw":
         return torch.optim.AdamW(
-            parameters, settings.lr, (settings.momentum, 0.999), weight_decay=settings.weight_decay
+            parameters,
+            settings.lr,
+            (settings.momentum, 0.999),
+            weight_decay=settings.weight_decay,
+            fused=fused,
         )
     return torch.optim.SGD(
         parameters,
@@ -168,4 +194,5 @@ def _optimizer(network: Network, settings: TrainSettings) -> torch.optim.Optimiz
         momentum=settings.momentum,
         weight_decay=settings.weight_decay,
         nesterov=settings.nesterov,
+        fused=fused,
     )

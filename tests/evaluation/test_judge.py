@@ -37,33 +37,38 @@ class Shift(pr.Attack):
         return images.add_(self.by)
 
 
-def score_of(pixels, labels, attacks, *, model=Threshold, settings=NO_PR, radius=0.1, size=1):
+def score_of(pixels, labels, attacks, *, model=Threshold, settings=NO_PR, size=1, losses=False):
     images = np.tile(np.array(pixels, np.float32).reshape(-1, 1, 1, 1), (1, 1, 1, size))
     source = SplitSource(pr.Split(images, np.array(labels)), CPU)
     attacks = [pr.registry.create("attack", a) if isinstance(a, str) else a for a in attacks]
     judge = Judge(network_of(model), Streams(0, CPU))
-    scorer = Scorer(judge=judge, threat=pr.Threat(radius=radius), test=source, train=source)
+    scorer = Scorer(
+        judge=judge, threat=pr.Threat(radius=0.1), test=source, train=source, losses=losses
+    )
     score = scorer.begin()
     scorer.complete(score, attacks, settings)
     return score
 
 
-def test_an_image_is_robust_only_if_it_is_correct_clean_and_under_every_attack():
-    score = score_of([0.55, 0.45, 0.45, 0.8], [1, 0, 1, 1], [Shift(by=0.1), Shift(by=-0.1)])
+@pytest.mark.parametrize("losses", [True, False])
+def test_an_image_is_robust_only_if_it_is_correct_clean_and_under_every_attack(losses):
+    attacks = [Shift(by=0.1), Shift(by=-0.1)]
+    score = score_of([0.55, 0.45, 0.45, 0.8], [1, 0, 1, 1], attacks, losses=losses)
     up, down = score.attacks.values()
     assert score.clean.correct.tolist() == [True, True, False, True]
     assert up.correct.tolist() == [True, False, False, True]
     assert down.correct.tolist() == [False, True, False, True]
     assert (score.robust.tolist(), score.robust_accuracy) == ([False, False, False, True], 0.25)
     margins = np.array([-0.5, -0.5, -1.5, 2.0])
-    assert score.worst_case.loss == pytest.approx(np.log1p(np.exp(-margins)), rel=1e-5)
+    expected = np.log1p(np.exp(-margins)) if losses else np.full(4, np.nan)
+    assert score.worst_case.loss == pytest.approx(expected, rel=1e-5, nan_ok=True)
     assert score.worst_case.class_accuracy.tolist() == [0, 1 / 3]
     assert (score.worst_case.balanced_accuracy, score.worst_case.worst_class_accuracy) == (1 / 6, 0)
 
 
 @pytest.mark.parametrize(
     ("pixel", "by", "fault"),
-    [(0.5, 0.1001, "left the ball"), (0.95, 0.1, "outside"), (0.5, np.nan, "not finite")],
+    [(0.6, 0.1001, "left the ball"), (0.95, 0.1, "outside"), (0.6, np.nan, "not finite")],
 )
 def test_an_attack_that_cheats_is_refused(pixel, by, fault):
     with pytest.raises(pr.PacrobustError, match=fault):

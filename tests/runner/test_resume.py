@@ -125,13 +125,14 @@ def test_a_suite_leaves_the_global_generator_alone(tmp_path):
 
 
 def test_a_long_final_attack_goes_on_where_it_stopped(tmp_path, stop_at, monkeypatch):
+    monkeypatch.setattr("pacrobust.evaluation.judge._MOST_POOLED", 1)
     settings = {"dataset__test_size": 597, "evaluate__every": 0, "evaluate__pr__draws": 0}
     expected = bench(tmp_path, "whole", **settings)
     monkeypatch.setattr(final, "COMMIT_SECONDS", -1)
-    stop_at(Judge, "_points", 3)
+    stop_at(Judge, "_broken", 3)
     with pytest.raises(KeyboardInterrupt):
         bench(tmp_path, **settings)
-    attacked, points = [], Judge._points
-    monkeypatch.setattr(Judge, "_points", lambda *a: attacked.append(len(a[2])) or points(*a))
+    attacked, broken = [], Judge._broken
+    monkeypatch.setattr(Judge, "_broken", lambda *a: attacked.append(a[3].indices) or broken(*a))
     assert without_timings(bench(tmp_path, **settings)) == without_timings(expected)
-    assert attacked[0] == 597 - 2 * 256
+    assert attacked[0].min() >= 2 * 256

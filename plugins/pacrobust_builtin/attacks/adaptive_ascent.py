@@ -84,13 +84,13 @@ class _Climbers:
 
     def select(self, positions: Tensor) -> Self:
         fields = attrs.asdict(self, recurse=False)
-        return type(self)(**{name: column[positions] for name, column in fields.items()})
+        return type(self)(**{name: x.index_select(0, positions) for name, x in fields.items()})
 
     def move(self, landscape: Landscape, weight: float) -> Tensor:
         size = each(self.step_size, self.points)
         stepped = landscape.step(self.points, self.rows, self.gradient, size)
-        moved = torch.lerp(2 * self.points - self.previous, stepped, weight)
-        return landscape.threat.project(moved, landscape.images[self.rows])
+        moved = self.points.mul(2).sub_(self.previous).lerp_(stepped, weight)
+        return landscape.threat.project(moved, landscape.centres(self.rows))
 
     def arrive(self, visit: Visit) -> None:
         self.rises = self.rises + (visit.values > self.values)

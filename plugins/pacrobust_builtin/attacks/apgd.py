@@ -61,7 +61,10 @@ class Apgd(pr.Attack):
             landscape = attrs.evolve(ranking, objective=loss)
             start = threat.sample(images, generator)[rows]
             for visit in adaptive_ascent(landscape, start, rows, self.steps, stop_early=stop_early):
-                offer(visit)
+                if stop_early:
+                    worst.offer_wrong(visit)
+                else:
+                    offer(visit)
         return worst.points
 
     def _objectives(self, logits: Tensor, labels: Tensor) -> Iterator[pr.Objective]:

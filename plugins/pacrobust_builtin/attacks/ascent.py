@@ -46,9 +46,12 @@ class Ascent:
     def _search(self, points: Tensor, rows: Tensor, worst: WorstCase, stop_early: bool) -> None:
         for left in range(self.steps, -1, -1):
             visit = self.landscape.visit(points, rows, differentiable=left > 0)
-            worst.offer(rows, points, visit.values, visit.wrong)
+            if stop_early and left:
+                worst.offer_wrong(visit)
+            else:
+                worst.offer(rows, points, visit.values, visit.wrong)
             if left == 0 or (stop_early and visit.wrong.all()):
                 return
             points = self.landscape.step(points, rows, visit.gradient(), self.step_size)
-            if stop_early:
-                points, rows = points[~visit.wrong], rows[~visit.wrong]
+            if stop_early and len(kept := (~visit.wrong).nonzero()[:, 0]) < len(rows):
+                points, rows = points.index_select(0, kept), rows[kept]

@@ -32,7 +32,8 @@ class Visit:
             return torch.zeros_like(self.points)
         (slope,) = torch.autograd.grad(self._tracked.sum(), self._logits)
         slope = desaturate(slope, self.logits)
-        return torch.autograd.grad(self._logits, self._inputs, slope, materialize_grads=True)[0]
+        (gradient,) = torch.autograd.grad(self._logits, self._inputs, slope, materialize_grads=True)
+        return gradient.contiguous()  # as the points are: mixing layouts slows every later pass
 
 
 @attrs.frozen(eq=False)
@@ -60,8 +61,12 @@ class Landscape:
 
     def step(self, points: Tensor, rows: Tensor, gradient: Tensor, size: float | Tensor) -> Tensor:
         """Move each point along its gradient, and back into its ball."""
-        moved = points + size * self.threat.direction(gradient)
-        return self.threat.project(moved, self.images[rows])
+        moved = self.threat.direction(gradient).mul_(size).add_(points)
+        return self.threat.project(moved, self.centres(rows))
+
+    def centres(self, rows: Tensor) -> Tensor:
+        """Return the clean images of these rows, which are distinct and in order."""
+        return self.images if len(rows) == len(self.images) else self.images.index_select(0, rows)
 
 
 class WorstCase:
@@ -79,12 +84,25 @@ class WorstCase:
         self.broken = torch.zeros_like(self.values, dtype=torch.bool)
 
     def offer(self, rows: Tensor, points: Tensor, values: Tensor, wrong: Tensor) -> None:
-        """Keep those of the points that are worse than their row's worst so far."""
+        """Keep those of the points that are worse than their row's worst so far.
+
+        The rows are distinct and in order.
+        """
         held, broken = self.values[rows], self.broken[rows]
         worse = torch.where(wrong == broken, values > held, wrong)
-        self.points[rows] = choose(worse, points, self.points[rows])
+        if len(rows) == len(self.points):
+            self.points = choose(worse, points, self.points)
+        else:
+            self.points[rows] = choose(worse, points, self.points[rows])
         self.values[rows] = torch.where(worse, values.to(held.dtype), held)
         self.broken[rows] = broken | wrong
+
+    def offer_wrong(self, visit: Visit) -> None:
+        """Keep a visit's misclassified points, of rows not yet broken. It waits for the device."""
+        if len(found := visit.wrong.nonzero()[:, 0]):
+            self.offer(
+                visit.rows[found], visit.points[found], visit.values[found], visit.wrong[found]
+            )
 
     def unbroken(self) -> Tensor:
         """Return the rows with no misclassified point yet. It waits for the device."""

@@ -1,0 +1,87 @@
+"""Folding batch norm's running statistics into the convolutions before it."""
+
+import copy
+import inspect
+import operator
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import fx, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+_STATISTICS = ("running_mean", "running_var", "eps", "weight", "bias")
+
+
+def folded(module: nn.Module) -> nn.Module:
+    """Return the module with every traceable part folded. It is used up, so pass a copy.
+
+    Tracing can miss what a module does, such as a custom backward pass: check the result.
+    """
+    if not {nn.Conv2d, nn.BatchNorm2d} <= {
+        kind for layer in module.modules() for kind in type(layer).__mro__
+    }:
+        return module
+    try:
+        traced = fx.symbolic_trace(module)
+    except Exception:  # its forward branches on the data, or does anything else to a proxy
+        for name, child in module.named_children():
+            setattr(module, name, folded(child))
+        return module
+    for node in list(traced.graph.nodes):
+        _fold(traced, node)
+    traced.delete_all_unused_submodules()
+    traced.recompile()
+    return traced
+
+
+def _fold(traced: fx.GraphModule, node: fx.Node) -> None:
+    statistics = _statistics(traced, node)
+    if statistics is None or not node.args:
+        return
+    source: Any = node.args[0]
+    convolution = _plain_layer(traced, source, nn.Conv2d)
+    if convolution is None or any(user is not node and _reads(user) for user in source.users):
+        return
+    fused = copy.deepcopy(convolution)  # the original may be called elsewhere too
+    with torch.no_grad():
+        fused.weight, fused.bias = fuse_conv_bn_weights(fused.weight, fused.bias, *statistics)
+    source.target = f"folded_{node.name}"
+    traced.add_submodule(source.target, fused)
+    node.replace_all_uses_with(source)
+    traced.graph.erase_node(node)
+
+
+def _statistics(traced: fx.GraphModule, node: fx.Node) -> list[Any] | None:
+    """Return what a node normalises by, if it is a batch norm under running statistics."""
+    if (layer := _plain_layer(traced, node, nn.BatchNorm2d)) is not None:
+        given = {name: getattr(layer, name) for name in (*_STATISTICS, "training")}
+    elif node.target is F.batch_norm:
+        bound = inspect.signature(F.batch_norm).bind(*node.args, **node.kwargs)
+        bound.apply_defaults()
+        given = {name: _constant(traced, value) for name, value in bound.arguments.items()}
+    else:
+        return None
+    found = [given[name] for name in _STATISTICS]
+    if given["training"] or found[0] is None or any(isinstance(x, fx.Node) for x in found):
+        return None
+    return found
+
+
+def _plain_layer(traced: fx.GraphModule, node: fx.Node, kind: type[nn.Module]) -> Any:
+    """Return the layer that a node calls, if it is exactly of this kind and has no hooks."""
+    layer = traced.get_submodule(str(node.target)) if node.op == "call_module" else None
+    if layer is None or type(layer) is not kind:
+        return None
+    return None if layer._forward_hooks or layer._forward_pre_hooks else layer
+
+
+def _constant(traced: fx.GraphModule, value: object) -> object:
+    if isinstance(value, fx.Node) and value.op == "get_attr":
+        return operator.attrgetter(str(value.target))(traced)
+    return value
+
+
+def _reads(user: fx.Node) -> bool:
+    """Say whether a node reads its input's values, and not just its shape."""
+    return not (user.target is getattr and user.args[1] in ("ndim", "shape"))
