@@ -53,7 +53,7 @@ class Spectrum:
         """Return a cell with a value for each mode, as it is stored."""
         if name not in self.run.probes:
             return np.full(self.modes, np.nan)
-        return self.run.probes[name][self.row][: self.modes].astype(np.float64)
+        return np.array(self.run.probes[name][self.row][: self.modes], dtype=np.float64)
 
     @property
     def epoch(self) -> int:

@@ -24,12 +24,12 @@ class PrSetting:
     def norm_name(self) -> str:
         return "L∞" if self.norm == "linf" else "L2"
 
-    def describe(self, board: Board) -> str:
-        """Spell the data, the noise and the sample."""
+    def __str__(self) -> str:
+        noise = json.loads(self.noise)
+        uniform = (noise.get("name"), noise.get("distribution")) == ("random", "uniform")
+        kind = "uniform" if uniform else f"({attack_label(noise)})"
         return (
-            f"{board.caption.conditions.dataset}, {self.norm_name} noise "
-            f"({attack_label(json.loads(self.noise))}), {self.draws} draws for each of "
-            f"{self.size} test images"
+            f"{kind} {self.norm_name} noise, {self.draws} draws for each of {self.size} test images"
         )
 
 

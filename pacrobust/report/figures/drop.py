@@ -20,7 +20,7 @@ from pacrobust.report.schedule import Drop
 from pacrobust.results.run import Run
 
 _MODES: tuple[dict[str, Any], ...] = ({"color": BLUE, "marker": "o"}, {"color": RED, "marker": "s"})
-_EPOCHS_SHOWN = 3
+_EPOCHS_SHOWN, _STEPS_SHOWN = 3, 200  # whichever is longer
 _COLUMNS = 3
 
 
@@ -60,7 +60,8 @@ def _passages(run: Run) -> Iterator[_Passage]:
     drops = schedule.drops(run)
     for drop, stop in zip(drops, [*(d.epoch for d in drops[1:]), np.inf], strict=False):
         before = next((p for p in reversed(probes) if p.step == drop.step), None)
-        end = min(stop, drop.epoch + _EPOCHS_SHOWN)
+        soon = reading.column(run.epochs, "step") <= drop.step + _STEPS_SHOWN
+        end = min(stop, max([drop.epoch + _EPOCHS_SHOWN, *(run.epochs["epoch"][soon] + 1)]))
         after = [p for p in probes if drop.epoch <= p.epoch < end]
         # A point that was probed otherwise would not belong to the same curve.
         after = [p for p in after if p.settings == (before or after[0]).settings]
@@ -81,6 +82,7 @@ def _draw(
         for mode, line in enumerate(_MODES):
             if _points(axes, passage, mode, line):
                 yield Key(f"mode {mode + 1}", line | {"linestyle": ""})
+        for mode, line in enumerate(_MODES):
             if momentum >= 0 and _formula(axes, passage, mode, momentum, line["color"]):
                 yield Key("λ and γ held fixed", {"color": GREY})
                 yield Key("its stationary limit", {"color": GREY, "linestyle": ":"})

@@ -105,7 +105,7 @@ def _spectrum(axes: Axes, probes: list[Spectrum], values: Floats, bars: Floats) 
         if np.isfinite(median).any():
             axes.fill_between(broken(epochs), low, high, color=GREY, alpha=0.22, linewidth=0)
         yield Key("median", _MEDIAN)
-        yield Key("quartiles", {"color": GREY, "alpha": 0.22, "linewidth": 6})
+        yield Key("quartiles", {"color": GREY, "alpha": 0.22, "lw": 6, "solid_capstyle": "butt"})
 
 
 def _faults(axes: Axes, probes: list[Spectrum], states: list[str]) -> Iterator[Key]:

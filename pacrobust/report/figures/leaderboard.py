@@ -40,7 +40,7 @@ def _draw(board: Board, entries: list[Entry], figure: Figure) -> Iterator[Key]:
         for weights, outcomes in entry.robust.items():
             share = entry.accuracy(weights)
             place = row + (0.17 if weights == "last" else -0.17) * (len(entry.robust) > 1)
-            point = {"marker": "o", "markersize": 4, "markerfacecolor": _FILL[weights]}
+            point: dict[str, Any] = {"marker": "o", "markersize": 4, "mfc": _FILL[weights]}
             axes.plot([100 * share.low, 100 * share.high], [place] * 2, color=color)
             axes.plot(100 * share.value, place, color=color, zorder=3, **point)
             yield Key(weights, {"color": GREY, **point})

@@ -24,9 +24,9 @@ def scored_line(axes: Axes, columns: Columns, values: Floats, **line: Any) -> bo
     epochs = reading.column(columns, "epoch")
     for rows in np.split(np.arange(columns.rows), reading.changes(columns)):
         kept = rows[np.isfinite(values[rows])]
-        lone = {"marker": line.get("marker") or "o", "markevery": 1} if len(kept) == 1 else {}
+        lone: dict[str, Any] = {"marker": line.get("marker", "o"), "markevery": 1}
         if len(kept):
-            axes.plot(epochs[kept], values[kept], **(line | lone))
+            axes.plot(epochs[kept], values[kept], **(line if kept[1:].size else line | lone))
     return bool(np.isfinite(values).any())
 
 
@@ -50,7 +50,7 @@ def mark_epochs(axes: Axes, runs: list[Run], source: str | None) -> list[Key]:
     )
     end = max(1.0, float(epochs.max(initial=0)))
     axes.set_xlim(-0.03 * end, 1.03 * end)
-    axes.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True, steps=[1, 2, 2.5, 5, 10]))
     axes.set_xlabel("epoch")
     keys = [Key("rate drops", _DROP)] if drops else []
     return keys + ([Key("settings change", _CHANGE)] if changes else [])
@@ -68,17 +68,17 @@ def finish(axes: Axes, title: str, *, log: bool = False, empty: str = "not measu
         axes.set_yticks([])
     elif log and low > 0 and high > 12 * low:
         axes.set_yscale("log")
-        steps = (1.0,) if high > 100 * low else (1.0, 3.0)
+        steps = (1.0,) if high > 300 * low else (1.0, 3.0) if high > 50 * low else (1.0, 2.0, 5.0)
         axes.yaxis.set_major_locator(ticker.LogLocator(subs=steps, numticks=7))
         axes.yaxis.set_major_formatter(_power if low < 0.005 or high > 5000 else "{x:g}")
         axes.yaxis.set_minor_locator(ticker.NullLocator())
     else:
-        axes.yaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
         if 0 < max(-low, high) < 0.005 or max(-low, high) > 1e5:
             axes.yaxis.set_major_formatter(_power)
 
 
-def _power(value: float, _position: int | None = None) -> str:
+def _power(value: float, _position: float) -> str:
     if not value:
         return "0"
     digits, exponent = f"{value:.3e}".split("e")

@@ -32,7 +32,8 @@ def _pair(board: Board, setting: PrSetting, curves: list[list[PrPoint]]) -> Iter
     yield Plot(
         name="pr-against-radius",
         caption="Mean PR against the radius of the noise.",
-        conditions=f"{setting.describe(board)}. {weights}; bands are 95% intervals.",
+        conditions=f"{board.caption.conditions.dataset}, {setting}. {weights}; "
+        "bands are 95% intervals.",
         size=(COLUMN, 2.3),
         draw=functools.partial(_draw_radius, setting, curves),
     )
@@ -43,8 +44,7 @@ def _pair(board: Board, setting: PrSetting, curves: list[list[PrPoint]]) -> Iter
             name="worst-case-against-pr",
             caption="Worst-case against probabilistic robustness, at the largest radius of the "
             "noise that all of these runs have.",
-            conditions=f"Across: {board.caption.text}. Up: {setting.describe(board)}. {weights}; "
-            "bars are 95% intervals.",
+            conditions=f"{board.caption.text}. PR: {setting}. {weights}; bars are 95% intervals.",
             size=(COLUMN, 2.3),
             draw=functools.partial(_draw_trade, board, setting, attacked),
         )
@@ -73,7 +73,8 @@ def _draw_trade(
     (axes,) = panels(figure, 1, 1)
     for point in points:
         x, y = point.entry.accuracy(point.weights), point.mean
-        line = look(point.entry.series.index) | {"linestyle": "", "markersize": 4.5}
+        line = look(point.entry.series.index)
+        line.update(linestyle="", markersize=4.5)
         axes.plot([100 * x.low, 100 * x.high], [100 * y.value] * 2, color=line["color"], lw=0.7)
         axes.plot([100 * x.value] * 2, [100 * y.low, 100 * y.high], color=line["color"], lw=0.7)
         axes.plot(100 * x.value, 100 * y.value, zorder=3, **line)

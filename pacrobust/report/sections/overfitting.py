@@ -59,6 +59,8 @@ def _loss(series: Series) -> str:
         text += f"{end:.2f} {when}"
     else:
         text = f"test robust loss is {end:.2f} {when}, within {_NOTABLE_RISE:.0%} of its lowest"
+    if reading.changes(series.lead.epochs):
+        text = f"since its scoring changed at epoch {course.epochs[0]:.0f}, {text}"
     train = course.train[:, -1].mean()
     return text + (f"; on training images it is {train:.2f}." if math.isfinite(train) else ".")
 
@@ -132,8 +134,10 @@ def _row(series: Series) -> Row:
         return row | {"test_loss": number(math.nan, why=why)}
     lowest, test, train = course.test[:, course.lowest], course.test[:, -1], course.train[:, -1]
     latest = np.flatnonzero(series.lead.epochs["epoch"] == course.epochs[-1])[-1]
+    since = f"among the epochs from {course.epochs[0]:.0f}, when its scoring changed"
+    note = since if reading.changes(series.lead.epochs) else ""
     return row | {
-        "lowest_epoch": whole(course.epochs[course.lowest]),
+        "lowest_epoch": attrs.evolve(whole(course.epochs[course.lowest]), note=note),
         "lowest_loss": pooled(lowest, ".3f"),
         "epoch": whole(course.epochs[-1]),
         "test_loss": pooled(test, ".3f"),

@@ -19,7 +19,7 @@ def _groups(study: Study) -> Iterator[tuple[str, list[PrPoint]]]:
     for board in found:
         for setting, points in pr_points(board).items():
             among = f"; the runs of {board.caption.text}" if found[1:] else ""
-            yield setting.describe(board) + among, points
+            yield f"{board.caption.conditions.dataset}, {setting}{among}", points
 
 
 def _place(point: PrPoint) -> Row:

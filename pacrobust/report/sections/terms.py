@@ -209,6 +209,8 @@ def _changes(
     if not abs(net) > margin:
         entropy = f"does not move beyond noise ({net:+.1f} ± {margin:.1f})"
     opening = f"Net of the rate, which {_factor(rate)}," if rate else "The rate is the same;"
+    if not (abs(net) > margin or abs(net_trace) > trace_margin):
+        return f"{text} {opening} neither moves beyond noise."
     return f"{text} {opening} the first {trace} and the second {entropy}."
 
 

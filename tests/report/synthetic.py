@@ -1,0 +1,195 @@
+"""Runs with known figures, made without training."""
+
+import json
+
+import numpy as np
+
+from pacrobust.report import contents
+from pacrobust.report.study import Study
+from pacrobust.results.outcomes import Outcome, PrOutcome
+from pacrobust.results.run import Run
+from pacrobust.results.score import Score
+from pacrobust.results.store import write_run
+
+IMAGES, STEPS, MOMENTUM = 200, 50, 0.9
+PGD = {"name": "pgd", "steps": 20}
+HOSTILE = "_=<img src=x onerror=alert(1)> $a^{ & 5% |b| ../\\input{x} é中\x1b[2J"
+
+
+def stationary(curvature, noise, lr):
+    room = 2 * (1 + MOMENTUM) - lr * curvature
+    variance = lr * noise * (1 + MOMENTUM) / (curvature * (1 - MOMENTUM) * room)
+    return np.where(room > 0, variance, np.inf)
+
+
+def flags(which, images=IMAGES):
+    """The first `which` images are robust, or those in a range."""
+    return np.isin(np.arange(images), range(which) if isinstance(which, int) else which)
+
+
+def score(robust, *, attacks=(PGD,), images=IMAGES, radius=8 / 255, pr=True):
+    labels, loss = np.arange(images) % 4, np.ones(images, np.float32)
+    clean, robust = flags(images * 9 // 10, images), flags(robust, images)
+    return Score(
+        norm="linf",
+        radius=radius,
+        clean=Outcome(labels=labels, correct=clean, loss=loss),
+        attacks={
+            "-".join(map(str, attack.values())): Outcome(
+                labels=labels, correct=robust, loss=2 * loss, attack=json.dumps(attack)
+            )
+            for attack in attacks
+        },
+        pr={
+            f"pr {size}": PrOutcome(
+                norm="linf",
+                radius=size,
+                noise='{"name": "random"}',
+                draws=100,
+                levels=np.array([0.1, 0.01]),
+                clean=clean,
+                survived=np.where(robust, 100, round(100 - 400 * size)) * clean,
+            )
+            for size in ((0.05, 0.1) if pr else ())
+        },
+    )
+
+
+def probe(run, epoch, step, lr, modes, *, sgd=True, settings=None):
+    curvature = 10 / np.arange(1, modes + 1) * (1 + run.seed / 10)
+    noise = 0.05 / np.arange(1, modes + 1)
+    variance = stationary(curvature, noise, lr) if sgd else curvature * np.nan
+    diagnostics = {"energy_ratio": 8.0 if modes > 1 else np.inf, "commutator": 0.03}
+    diagnostics |= {"largest_off_diagonal": 0.004, "log_det_gap": -0.4 if sgd else np.nan}
+    diagnostics |= {"alignment": np.linspace(0.9, 0.3, modes)}
+    run.probes.append(
+        {"epoch": epoch, "step": step, "end_of_epoch": step % STEPS == 0, "lr": lr}
+        | {"modes": modes, "eigenvalues": curvature, "noise": noise, "spread": curvature / 10}
+        | {"residuals": np.full(modes, 1e-4), "converged": np.ones(modes, bool)}
+        | {"variance": variance, "transient_variance": 2 * variance, "seconds": 1.0}
+        | {"examples": 512, "noise_batches": 129, "noise_error": 0.125}
+        | diagnostics
+        | {f"sampling_{name}": value / 2 for name, value in diagnostics.items()},
+        settings or {"top": modes, "statistics": "batch"},
+    )
+
+
+def make_run(
+    name="at",
+    seed=0,
+    *,
+    best=120,
+    last=100,
+    epochs=12,
+    done=None,
+    rates=None,
+    modes=3,
+    every=2,
+    sgd=True,
+    ema=False,
+    attack=PGD,
+    train_data="a",
+    suite="demo",
+    **scoring,
+):
+    """Rates drop after a half and three quarters; test loss is lowest just after the first."""
+    half = epochs // 2
+    if rates is None:
+        rates = [0.1 / 10 ** ((e >= half) + (e >= epochs * 3 // 4)) for e in range(epochs)]
+    run = Run(
+        name=name,
+        seed=seed,
+        status="finished" if done is None else "running",
+        config={
+            "dataset": {"name": "toy"},
+            "model": {"name": "mlp"},
+            "method": {"name": "pgd-at"},
+            "threat": {"norm": "linf", "radius": scoring.get("radius", 8 / 255)},
+            "train": {"epochs": epochs, "momentum": MOMENTUM},
+        },
+        provenance={
+            "suite": suite,
+            "hardware": "a CPU",
+            "sizes": {"train": 1000},
+            "fingerprints": {"train": train_data, "validation": "v", "test": "t"},
+        },
+    )
+    for epoch, lr in list(enumerate(rates))[:done]:
+        scores = {"test_robust_loss": 1 + abs(epoch - half) / epochs + seed / 100}
+        scores |= {"train_robust_loss": 1 - epoch / epochs / 2}
+        scores |= {"test_robust_accuracy": 0.5 - seed / 100, "test_clean_accuracy": 0.9}
+        scores |= {f"ema_{key}": value / 2 for key, value in scores.items() if ema}
+        row = {"epoch": epoch, "step": (epoch + 1) * STEPS, "lr": lr, "seconds": 30.0}
+        row |= {"train_loss": 1 / (1 + epoch), "weight_norm": 0.01, "log_shift": float(epoch)}
+        run.epochs.append(row | scores, {"attack": attack, "sizes": {"train": 100, "test": 200}})
+        dropped = epoch and lr < rates[epoch - 1] / 2
+        before = epoch + 1 == epochs or rates[epoch + 1] < lr / 2
+        if modes and dropped:
+            probe(run, epoch, epoch * STEPS + 5, lr, modes, sgd=sgd)
+        if modes and (dropped or before or epoch % every == every - 1):
+            probe(run, epoch, (epoch + 1) * STEPS, lr, modes, sgd=sgd)
+    for weights, robust in {"best": best, "last": last}.items():
+        for suffix in ("", "_ema") if ema else ("",):
+            if done is None and robust is not None:
+                run.evaluation[weights + suffix] = score(robust, **scoring)
+                run.best_epochs |= {weights + suffix: half} if weights == "best" else {}
+    return run
+
+
+def own_loop(name="my loop"):
+    """As little as a user's own loop might record."""
+    run = Run(name=name, seed=0, config={"method": {"name": "my own"}, "model": "x"}, provenance={})
+    for epoch, lr in enumerate([0.1, 0.1, 0.01, 0.01]):
+        run.epochs.append({"epoch": epoch, "step": (epoch + 1) * STEPS, "lr": lr}, {})
+        probe(run, epoch, (epoch + 1) * STEPS, lr, 2)
+    return run
+
+
+def save(folder, *runs):
+    for i, run in enumerate(runs):
+        (place := folder / f"run{i}").mkdir(parents=True)
+        write_run(place, run)
+    return folder
+
+
+def tables(name, *runs):
+    return contents.listings()[name].tables(Study.of(runs))
+
+
+def records(name, *runs):
+    return [record for table in tables(name, *runs) for record in table.records()]
+
+
+def answer(*runs):
+    return " ".join(p for each in contents.answer(Study.of(runs)).values() for p in each)
+
+
+def awkward():
+    """One run of each kind that a report must cope with."""
+    faulty, changed = make_run("faulty", modes=4), make_run("changed")
+    faulty.probes["converged"][1, 1] = False
+    faulty.probes["variance"][2, 0] = faulty.probes["transient_variance"][2, 0] = np.inf
+    changed.epochs.settings.append({"attack": {"name": "apgd"}, "sizes": {"test": 50}})
+    changed.epochs["settings"][8:] = 1
+    probe(changed, 11, 12 * STEPS, 0.001, 5)
+    diverged = make_run("diverged", done=3)
+    diverged.status, diverged.epochs["train_robust_loss"][-1] = "diverged", np.inf
+    hopeless = make_run("hopeless", best=0, last=0)
+    for each in hopeless.evaluation.values():
+        for pr in each.pr.values():
+            pr.clean[:] = False
+    return [
+        make_run(HOSTILE, ema=True),
+        faulty,
+        changed,
+        diverged,
+        hopeless,
+        own_loop(),
+        make_run("unborn", done=0),
+        make_run("unprobed", modes=0, best=None, pr=False),
+        make_run("unattacked", attacks=()),
+        make_run("adamw", sgd=False),
+        make_run("one mode", modes=1),
+        make_run("cosine", rates=list(0.05 + 0.05 * np.cos(np.linspace(0, np.pi, 12)))),
+        make_run("auto", attack={"name": "autoattack"}, attacks=(PGD, {"name": "autoattack"})),
+    ]

@@ -1,0 +1,69 @@
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from pacrobust.report.study import Study
+from pacrobust.report.writing import write_report
+from tests.report.synthetic import HOSTILE, make_run
+
+BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
+FLAGS = [
+    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+    *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
+]
+# The page forbids scripts, so a page around it measures it, in frames of two widths.
+MEASURE = """<script>onload = () => { document.body.textContent = JSON.stringify(
+  [...document.querySelectorAll("iframe")].map(({contentDocument: page}) => ({
+    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+    images: [...page.images].map(image => image.naturalWidth),
+    opening: page.querySelector("section").innerText,
+    names: [...page.querySelectorAll("#robustness td:first-child")].map(td => td.textContent),
+    dead_links: [...page.links].filter(a => !page.querySelector(a.getAttribute("href"))).length,
+  })))}</script>"""
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    runs = [make_run(HOSTILE, best=150), make_run("b" * 150, modes=0)]
+    runs[0].provenance["suite"] = "</title><script>"
+    return write_report(Study.of(runs), tmp_path_factory.mktemp("report"))
+
+
+def test_the_page_needs_nothing_else(page):
+    text = page.read_text("utf-8")
+    assert all(url.startswith(("data:", "#")) for url in re.findall(r'(?:src|href)="(.*?)"', text))
+    assert not re.search(r"<script|<link|@import|url\(", text)
+
+
+def test_each_figure_is_on_disk_twice_under_a_safe_name(page):
+    names = [file.name for file in (page.parent / "figures").glob("[!.]*")]
+    assert all(re.fullmatch(r"[a-z0-9-]{1,110}\.(png|pdf)", name) for name in names)
+    assert len(names) == 2 * page.read_text("utf-8").count("<figure ") == 20
+
+
+@pytest.mark.skipif(not BROWSER, reason="chromium is not on PATH")
+def test_a_browser_shows_the_answer_and_every_figure_wide_and_narrow(page, tmp_path):
+    content = html.escape(page.read_text("utf-8"))
+    frames = "".join(f'<iframe width={w} srcdoc="{content}"></iframe>' for w in (1280, 360))
+    (outer := tmp_path / "outer.html").write_text(f"<meta charset=utf-8>{MEASURE}{frames}", "utf-8")
+    command = [
+        BROWSER,
+        *FLAGS,
+        f"--user-data-dir={tmp_path / 'user'}",
+        "--dump-dom",
+        outer.as_uri(),
+    ]
+    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120).stdout
+    wide, narrow = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.S)[1]))
+    for seen in (wide, narrow):
+        assert seen["overflow"] == seen["dead_links"] == 0
+        assert len(seen["images"]) == 10
+        assert min(seen["images"]) >= 660
+        assert seen["opening"].startswith("Which is most robust?")
+        assert seen["names"][0] == HOSTILE.replace("\x1b", r"\x1b")
