@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from pacrobust.analysis.copying import private_copy, untouched
 from pacrobust.analysis.inputs import Examples
+from pacrobust.analysis.weight_norm import PlainWeightNorm
 from pacrobust.core import device as devices
 from pacrobust.core.data import Normalization, Spec, Split
 from pacrobust.core.network import Network
@@ -38,9 +39,11 @@ class Adapter(nn.Module):
         super().__init__()
         self.model, self.shape, self.dtype = model, shape, dtype
         self.probabilities = False
+        self.weight_norm = False
 
     def forward(self, images: Tensor) -> Tensor:
-        output = self.model(images.reshape(len(images), *self.shape).to(self.dtype))
+        with PlainWeightNorm() if self.weight_norm else contextlib.nullcontext():
+            output = self.model(images.reshape(len(images), *self.shape).to(self.dtype))
         logits = getattr(output, "logits", output)
         if not isinstance(logits, Tensor):
             raise InputError(
@@ -102,7 +105,7 @@ def adopt(
         adapter = Adapter(twin, examples.shape, dtype)
         network = Network(adapter, normalization, place).eval()
         try:
-            with untouched(model):
+            with untouched(model), PlainWeightNorm() as watching:
                 logits = _trial(network, examples.split)
             break
         except InputError:
@@ -114,6 +117,7 @@ def adopt(
                 ) from error
     if trained is not None:
         _freeze_others(twin, model, trained)
+    adapter.weight_norm = watching.used
     sums = logits.sum(1)
     adapter.probabilities = bool(logits.min() >= 0 and (sums - 1).abs().max() < 1e-2)
     warnings = [_PROBABILITIES] if adapter.probabilities else []

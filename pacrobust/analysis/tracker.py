@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, SupportsFloat
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -20,17 +19,17 @@ from pacrobust.analysis.inputs import UserData, read_examples
 from pacrobust.analysis.probing import method_for
 from pacrobust.analysis.tracking import describing, resuming
 from pacrobust.analysis.tracking.archive import Archive
-from pacrobust.analysis.tracking.journal import DROP, Entry, all_rates, fingerprint, schedule_table
+from pacrobust.analysis.tracking.journal import Entry, fingerprint, schedule_table
 from pacrobust.analysis.tracking.optimizers import parameters_of, read_optimizer
 from pacrobust.analysis.tracking.recording import Recorder
 from pacrobust.analysis.tracking.splitting import batch_size_of, splits_of
+from pacrobust.analysis.tracking.steps import Steps
 from pacrobust.analysis.tracking.subject import Subject
 from pacrobust.config.settings import Augmentation, EvaluateSettings, ProbeSettings, TrainSettings
 from pacrobust.config.structure import at_key, build
 from pacrobust.core import device as devices
 from pacrobust.core.interfaces import Method
 from pacrobust.core.threat import Threat
-from pacrobust.curvature.dynamics import Dynamics, without_formula
 from pacrobust.curvature.modes import check_top
 from pacrobust.errors import InputError, RobustnessWarning
 from pacrobust.results.run import Run
@@ -147,8 +146,9 @@ class Tracker:
         """
         if self.run.status == "diverged":
             return
-        self._check_open()
-        if len(self._rates) == self._recorder.steps:
+        if self.run.status == "finished":
+            raise InputError("This Tracker has finished. Create one with resume=True to go on.")
+        if not self._steps.in_epoch:
             raise InputError(
                 "The optimizer has taken no step since the last epoch ended. Call end_epoch once "
                 "an epoch, and give the Tracker the optimizer whose step() you call."
@@ -164,7 +164,7 @@ class Tracker:
         """Score and probe the last epoch, run the final attacks, and return the results."""
         recorder = self._recorder
         if self.run.status == "running":
-            if len(self._rates) > recorder.steps or not recorder.entries:
+            if self._steps.in_epoch or not recorder.entries:
                 self.end_epoch()
             elif fingerprint(self._subject.model) != recorder.entries[-1].weights:
                 raise InputError(
@@ -187,14 +187,11 @@ class Tracker:
     def _open(self, archive: Archive, new: Run, resume: bool, remarks: list[str]) -> None:
         subject = self._subject
         monitor = subject.monitor(self._device)
-        self._reading = read_optimizer(subject.optimizer)
-        new.config["train"] = describing.train_table(subject, self._reading, [])
+        new.config["train"] = describing.train_table(subject, read_optimizer(subject.optimizer), [])
         run, entries = resuming.claim(archive, new, fingerprint(subject.model), resume)
         self._recorder = Recorder(subject, archive, monitor, run, entries)
-        self._rates = all_rates(entries)
-        self._momentum = entries[-1].momentum if entries else None
-        self._no_variance = entries[-1].no_variance if entries else ""
-        self._drop_steps: list[int] = []
+        self._steps = Steps(subject.optimizer, entries)
+        self._started = time.perf_counter()
         for text in remarks:
             self._recorder.note("warning", 0, text, RobustnessWarning)
         if entries:
@@ -202,37 +199,16 @@ class Tracker:
             self._measure_epoch()
         self._save()
 
-    def _check_open(self) -> None:
-        if self.run.status == "finished":
-            raise InputError("This Tracker has finished. Create one with resume=True to go on.")
-
     def _before_step(self) -> None:
         """Probe the end of the epoch before a drop, which shows only as the next one begins."""
-        reading, rates, recorder = (
-            read_optimizer(self._subject.optimizer),
-            self._rates,
-            self._recorder,
-        )
-        if rates and 0 < reading.lr <= DROP * rates[-1] and len(rates) == recorder.steps:
-            latest = recorder.entries[-2:]
-            if len(set(all_rates(latest))) == 1:
-                self._drop_steps.append(len(rates))
-                # This step's forward pass has already moved the running statistics.
-                if self._subject.probe.statistics == "batch":
-                    self._probe(len(recorder.entries) - 1, end_of_epoch=True)
-        self._reading = reading
+        # This step's forward pass has already moved the running statistics, but no weight.
+        if self._steps.begin() and self._subject.probe.statistics == "batch":
+            self._probe(len(self._recorder.entries) - 1, end_of_epoch=True)
 
     def _after_step(self) -> None:
-        reading = self._reading
-        self._rates.append(reading.lr)
-        if self._momentum not in (None, reading.momentum) and not reading.no_variance:
-            self._no_variance = without_formula("a momentum that changes")
-        self._no_variance, self._momentum = (
-            reading.no_variance or self._no_variance,
-            reading.momentum,
-        )
-        step = len(self._rates)
-        if any(step - drop in self._subject.probe.after_drops for drop in self._drop_steps):
+        steps = self._steps
+        steps.end()
+        if any(len(steps) - drop in self._subject.probe.after_drops for drop in steps.drops):
             self._probe(len(self._recorder.entries), end_of_epoch=False)
 
     def _enter_epoch(self, cells: dict[str, float]) -> None:
@@ -246,15 +222,15 @@ class Tracker:
             text = f"Training diverged in epoch {epoch}: the weights are not finite."
             recorder.note("failure", epoch, text)
             return
-        rates = self._rates[recorder.steps :]
+        rates = self._steps.in_epoch
         if not epoch:
             self._check_batch_size(len(rates))
         norm = squares / max(1, sum(p.numel() for p in parameters))
         entry = Entry(
             weights=fingerprint(subject.model),
             rates=rates,
-            momentum=self._reading.momentum,
-            no_variance=self._no_variance,
+            momentum=self._steps.reading.momentum,
+            no_variance=self._steps.no_variance,
             cells={"seconds": seconds, **cells, "weight_norm": norm},
         )
         recorder.entries.append(entry)
@@ -273,7 +249,7 @@ class Tracker:
             self._recorder.note("warning", 0, text)
         else:
             text += " So there is no σ²: pass the images in one step as batch_size."
-            self._no_variance = self._no_variance or text
+            self._steps.no_variance = self._steps.no_variance or text
             self._recorder.note("probe", 0, text)
 
     def _measure_epoch(self, *, last: bool = False) -> None:
@@ -286,7 +262,7 @@ class Tracker:
             recorder.score_epoch()
         drops = schedule_table(recorder.entries)["drops"] if probe.around_drops else []
         near = any(done - 1 - drop <= probe.around_drops for drop in drops)
-        ended = self.run.probes.rows and self.run.probes["step"][-1] == len(self._rates)
+        ended = self.run.probes.rows and self.run.probes["step"][-1] == len(self._steps)
         if last or near or ended or done - 1 in probe.at or done % (probe.every or 1) == 0:
             self._probe(done - 1, end_of_epoch=True)
 
@@ -295,19 +271,15 @@ class Tracker:
             return
         devices.synchronize(self._device)
         started = time.perf_counter()
-        dynamics = Dynamics(
-            rates=np.array(self._rates),
-            momentum=self._momentum or 0.0,
-            weight_decay=self._reading.decay_in_loss,
-            no_variance=self._no_variance,
-        )
         with with_gradients():
-            self._recorder.probe(dynamics, epoch, end_of_epoch=end_of_epoch)
+            self._recorder.probe(self._steps.dynamics(), epoch, end_of_epoch=end_of_epoch)
         self._started += time.perf_counter() - started
 
     def _save(self) -> None:
         entries = self._recorder.entries
-        self.run.config["train"] = describing.train_table(self._subject, self._reading, entries)
+        self.run.config["train"] = describing.train_table(
+            self._subject, self._steps.reading, entries
+        )
         self._recorder.save()
 
 

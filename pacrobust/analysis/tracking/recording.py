@@ -31,11 +31,6 @@ class Recorder:
     _best: Weights | None = None
     _best_is_saved: bool = True
 
-    @property
-    def steps(self) -> int:
-        """The number of steps in all complete epochs."""
-        return sum(len(entry.rates) for entry in self.entries)
-
     def add_rows(self) -> None:
         """Give each entry its row, unscored."""
         for epoch in range(self.run.epochs.rows, len(self.entries)):

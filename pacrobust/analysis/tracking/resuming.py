@@ -34,7 +34,6 @@ def claim(archive: Archive, new: Run, weights: str, resume: bool) -> tuple[Run, 
             f"{archive.path}. Load your checkpoint before creating the Tracker, and save it after "
             "end_epoch. To start anew, use another folder."
         )
-    # Results that could not be written leave the journal ahead by more than the epoch at hand.
     done = matches[-1] + 1
     archive.claim()
     run = attrs.evolve(stored, config=new.config, status="running", evaluation={})
