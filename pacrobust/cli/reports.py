@@ -50,12 +50,13 @@ def report(
     from pacrobust.results.loading import scan
 
     study = Study.from_folders(scan(folders), all_seeds=all_seeds)
-    print(contents.for_terminal(study), flush=True)
     console = Console(stderr=True)
     progress = functools.partial(
         track, description="figures", console=console, disable=not console.is_terminal
     )
     page = write_report(study, (out or _default_out(folders)).expanduser(), progress)
+    # The files come first, so that a closed pipe cannot cost them.
+    print(contents.for_terminal(study))
     print(f"\nWrote {page}, and each figure as PNG and PDF in {page.parent / 'figures'}.")
 
 

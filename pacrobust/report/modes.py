@@ -152,9 +152,13 @@ def spectra(run: Run, *, transient: bool = False) -> list[Spectrum]:
     return [each if each.ends_epoch else attrs.evolve(each, transient=True) for each in rows]
 
 
-def at_epoch_ends(run: Run) -> dict[int, Spectrum]:
-    """Return the probes at the ends of epochs; of two for one epoch, the later."""
-    return {each.epoch: each for each in spectra(run) if each.ends_epoch}
+def at_epoch_ends(run: Run, *, latest: bool = False) -> dict[int, Spectrum]:
+    """Return the probes at the ends of epochs.
+
+    Of two for one epoch it takes the first, which continues its curve, or else the `latest`.
+    """
+    probes = spectra(run) if latest else reversed(spectra(run))
+    return dict(sorted({each.epoch: each for each in probes if each.ends_epoch}.items()))
 
 
 def sample_of(probes: list[Spectrum]) -> str:

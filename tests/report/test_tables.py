@@ -168,6 +168,7 @@ def test_a_probe_under_other_settings_is_marked():
     probe(run, 11, 600, 0.001, 3, settings={"top": 3, "statistics": "running"})
     assert "probed with statistics = running" in records("before-drops", run)[-1]["notes"]
     assert "from epoch 11 it is probed with statistics = running" in answer(run)
+    assert "from epoch 5 to 11, λ₁" in answer(run)
 
 
 def test_autoattack_gives_no_robust_loss():

@@ -22,7 +22,8 @@ def plots(study: Study) -> Iterator[Plot]:
         entries = [entry for entry in board.ranked(board.weights) if entry.robust]
         if len(entries) > 1:
             longest = max(len(label(entry.name, 1000)) for entry in entries)
-            row = max(0.3, 0.13 * -(-longest // _NAME_WIDTH))
+            lines = 1 + max(label(entry.name, _NAME_WIDTH).count("\n") for entry in entries)
+            row = max(0.3, 0.13 * lines)
             yield Plot(
                 name="leaderboard",
                 caption="Robust accuracy with its 95% interval over test images. Overlapping "

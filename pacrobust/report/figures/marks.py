@@ -15,7 +15,7 @@ from pacrobust.results.columns import Columns
 from pacrobust.results.run import Run
 
 _DROP: dict[str, Any] = {"color": "#AAAAAA", "linestyle": (0, (3, 2)), "linewidth": 0.7}
-_CHANGE: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1.0}
+_CHANGE: dict[str, Any] = {"color": "#882255", "linestyle": "-.", "linewidth": 0.9}
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 

@@ -1,6 +1,7 @@
 """The bound terms around each drop: the dynamics paper's two tables."""
 
 import collections
+import itertools
 import json
 import math
 from collections.abc import Callable, Iterator
@@ -31,7 +32,7 @@ class _Moment:
 
 
 def _before_drops(series: Series) -> Iterator[_Moment]:
-    ends = [modes.at_epoch_ends(run) for run in series.level]
+    ends = [modes.at_epoch_ends(run, latest=True) for run in series.level]
     stops = [drop.epoch for drop in schedule.drops(series.lead)]
     stops += [int(epoch) + 1 for epoch in reading.column(series.lead.epochs, "epoch")[-1:]]
     near = {stop - back for stop in stops for back in range(1, _EPOCHS_BEFORE + 1)}
@@ -165,12 +166,15 @@ def _answer(study: Study) -> Iterator[str]:
 
 
 def _movement(series: Series) -> str:
-    """Compare the latest probe with the last before the first drop, or else with the first."""
+    """Compare two like probes: the last before the first drop, or the first, and the latest."""
     ends = [modes.at_epoch_ends(run) for run in series.level]
     points = [probes for e in sorted(ends[0]) if (probes := modes.alike([s.get(e) for s in ends]))]
-    points = [probes for probes in points if probes[0].settings == points[-1][0].settings]
-    if len(points) < 2:
+    repeated = [
+        b[0].settings for a, b in itertools.pairwise(points) if a[0].settings == b[0].settings
+    ]
+    if not repeated:
         return ""
+    points = [probes for probes in points if probes[0].settings == repeated[-1]]
     top, last = points[-1][0].modes, points[-1]
     first_drop = [drop.epoch for drop in schedule.drops(series.lead)][:1]
     earlier = [p for p in points[:-1] if first_drop and p[0].epoch < first_drop[0]]
@@ -237,7 +241,7 @@ SECTION = Section(
     answer=_answer,
     listings=(
         Listing("before-drops", _first_table, "headline"),
-        Listing("after-drops", _second_table),
+        Listing("after-drops", _second_table, "headline"),
     ),
     plots=overlay.terms,
 )
