@@ -1,5 +1,124 @@
-"""Commands."""
+"""`pacrobust certify`."""
+
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from pacrobust.cli import flags
+from pacrobust.cli import weights as of_files
+from pacrobust.cli.failures import explained
+from pacrobust.config.layers import Override
+from pacrobust.errors import InputError
+
 commands = typer.Typer()
+
+_OF_FILES = ("model", "dataset")
+_TRAINED_ON = (
+    "A prior must not have seen the certified images, and a file does not show what it saw. Add:\n"
+    "  --trained-on train   the dataset's training split; its test images are certified\n"
+    "  --trained-on other   none of the dataset; its training images are certified"
+)
+
+
+def _text(flag: str, metavar: str, text: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(flag, metavar=metavar, help=text)
+    return option
+
+
+@commands.command()
+@explained
+def certify(
+    source: Annotated[
+        Path,
+        typer.Argument(metavar="DIR|FILE", help="A run's folder, a folder of runs, or weights."),
+    ],
+    attack: Annotated[
+        str | None, _text("--attack", "NAME", "Certify the error under it. Default: under noise.")
+    ] = None,
+    radius: of_files.Radius = None,
+    norm: of_files.Norm = None,
+    prior: Annotated[
+        str | None, _text("--prior", "initial|trained|given", "A run's prior. Default: initial.")
+    ] = None,
+    weights: Annotated[
+        str | None,
+        _text("--weights", "NAME", "Make a run's last or best the prior; or a key in the file."),
+    ] = None,
+    method: Annotated[
+        str | None, _text("--method", "NAME", "Trains the posterior. Default: the run's.")
+    ] = None,
+    set_: Annotated[
+        list[str] | None,
+        _text("--set", "KEY=VALUE", "A key of the `certify` table, or of a file's model or data."),
+    ] = None,
+    model: of_files.Model = None,
+    dataset: of_files.Dataset = None,
+    normalization: of_files.Normalization = None,
+    trained_on: Annotated[
+        str | None, _text("--trained-on", "train|other", "What a file's weights have seen.")
+    ] = None,
+    out: Annotated[
+        Path | None, _text("--out", "DIR", "For a file's certificate. Default: certificates.")
+    ] = None,
+    seed: Annotated[int | None, _text("--seed", "N", "For a file. Default: 0.")] = None,
+    data: flags.Data = None,
+    device: flags.Device = "auto",
+    plugin: flags.Plugin = None,
+) -> None:
+    """Train a randomised network against the PAC-Bayes-kl bound, and certify its error."""
+    source = source.expanduser()
+    is_file = source.is_file() and source.name != "results.h5"
+    named = {"loss": attack and "attack", "attack": attack, "radius": radius, "norm": norm}
+    named |= {"method": method, "model": model, "dataset": dataset, "prior": prior}
+    if is_file:
+        named = _file_defaults(trained_on) | {k: v for k, v in named.items() if v is not None}
+    elif weights:
+        named |= {"prior": prior or "given", "weights": weights}
+    texts = [f"{key}={value}" for key, value in named.items() if value is not None]
+    overrides = [_placed(Override.parse(text)) for text in (*texts, *(set_ or ()))]
+    if not is_file:
+        more = {"normalization": normalization, "trained-on": trained_on, "out": out, "seed": seed}
+        _check_for_runs(overrides, more)
+    from pacrobust.core.device import select
+    from pacrobust.results.loading import run_folders
+    from pacrobust.results.run import describe_certificates
+    from pacrobust.runner.certify_file import certify_file
+    from pacrobust.runner.certify_stored import certify_runs
+    from pacrobust.runner.display import showing
+    from pacrobust.runner.library import Library, data_folder
+    from pacrobust.runner.weights.request import Request
+
+    flags.load_plugins(plugin)
+    with showing() as display:
+        if is_file:
+            request = Request(source, weights, normalization, overrides, data, device, seed)
+            certified, path = certify_file(request, (out or Path("certificates")), display)
+            text = f"{certified}\n  Its networks and inputs are in {path}."
+        else:
+            library = Library(data_folder(data))
+            made = certify_runs(run_folders(source), overrides, library, select(device), display)
+            text = "\n\n".join(describe_certificates([run], only=name) for run, name in made)
+    print(text)
+
+
+def _file_defaults(trained_on: str | None) -> dict[str, str | None]:
+    if trained_on not in ("train", "other"):
+        raise InputError(_TRAINED_ON)
+    return {"loss": "pr", "prior": "given", "unseen": str(trained_on == "other").lower()}
+
+
+def _placed(override: Override) -> Override:
+    """Put a key into the `certify` table, unless it describes a file's model or data."""
+    if override.key.partition(".")[0] in (*_OF_FILES, "certify"):
+        return override
+    return Override(f"certify.{override.key}", override.value)
+
+
+def _check_for_runs(overrides: list[Override], of_file: dict[str, object]) -> None:
+    misplaced = [each.key for each in overrides if each.key.partition(".")[0] in _OF_FILES]
+    misplaced += [f"--{flag}" for flag, value in of_file.items() if value is not None]
+    if misplaced:
+        raise InputError(
+            f"{misplaced[0]} is for a file of weights; a run knows its own. Remove it."
+        )

@@ -161,6 +161,68 @@ class EvaluateSettings:
 
 
 @attrs.frozen(kw_only=True)
+class CertifySettings:
+    """A PAC-Bayes-kl certificate for a randomised network. It is off until `loss` is given."""
+
+    loss: Literal["pr", "attack", "none"] | None = option(
+        None, "Certify the error under `noise`, or under `attack`. Unset or `none`: no certificate."
+    )
+    noise: Any = component("attack", "random", "Draws the perturbations of the loss `pr`.")
+    attack: Any = component("attack", "pgd", "Is run on each drawn network for the loss `attack`.")
+    norm: Literal["linf", "l2"] | None = option(None, "Of the certified ball. Unset: the threat's.")
+    radius: float | None = option(None, "Of the certified ball. Unset: the threat's.", at_least=0)
+    method: Any = component("method", None, "Trains the prior and the posterior. Unset: the run's.")
+    prior: Literal["initial", "trained", "given"] = option(
+        "initial",
+        "The prior's centre: the random initialisation, a network trained by the `train` table on "
+        "a share of the images, or the run's own `weights`.",
+    )
+    prior_share: float = option(0.5, "The images that a `trained` prior takes.", above=0, below=1)
+    weights: str = option("last", "The `given` prior: `last`, `best`, `epoch-99` and so on.")
+    prior_std: float | None = option(
+        None, "The prior's spread in each weight. Unset: 0.03 if `initial`, else 0.003.", above=0
+    )
+    grey: float | None = option(
+        None, "The pixel value that the network reads as 0. Unset: 0.5.", at_least=0, at_most=1
+    )
+    priors: int = option(1, "How many settings this one was chosen from; costs ln J.", at_least=1)
+    images: Literal["train", "spare", "test"] | None = option(
+        None, "What is certified. Unset: `train`, or for a `given` prior those beyond `train_size`."
+    )
+    unseen: bool = option(
+        False, "Your word that weights trained elsewhere never saw the certified images."
+    )
+    epochs: int = option(10, "Of the posterior. 0: certify the prior itself.", at_least=0)
+    batch_size: int = option(250, "Images in each of the posterior's steps.", at_least=1)
+    lr: float = option(0.02, "Adam's first rate, in units of `prior_std`. It falls to 0.", above=0)
+    kl_weight: float = option(1.0, "Scales KL in training, never in the bound.", at_least=0)
+    draws: int = option(10_000, "Networks drawn to measure the training risk.", at_least=1)
+    draw_size: int = option(16, "Images that each drawn network is scored on.", at_least=1)
+    confidence: float = option(
+        0.95, "The probability that the certificate holds.", at_least=0.5, at_most=0.999999999
+    )
+    alone: bool = option(False, "Make the certificate, and do not train the run's own network.")
+
+    def __attrs_post_init__(self) -> None:
+        if self.norm and self.radius is not None:
+            ThreatSettings(norm=self.norm, radius=self.radius)
+        if self.weights != "last" and self.prior != "given":
+            raise InputError(f'weights = "{self.weights}" needs prior = "given".')
+        if self.grey is not None and self.prior == "given":
+            raise InputError('prior = "given" keeps its own normalisation. Remove grey.')
+        if self.alone and self.prior == "given":
+            raise InputError('prior = "given" needs the network that `alone` skips. Remove one.')
+
+    @property
+    def wanted(self) -> bool:
+        return self.loss in ("pr", "attack")
+
+    @property
+    def skips_network(self) -> bool:
+        return self.wanted and self.alone
+
+
+@attrs.frozen(kw_only=True)
 class RunConfig:
     """Everything that a suite file says about one run, except its seed."""
 
@@ -171,3 +233,8 @@ class RunConfig:
     train: TrainSettings = attrs.Factory(TrainSettings)
     probe: ProbeSettings = attrs.Factory(ProbeSettings)
     evaluate: EvaluateSettings = attrs.Factory(EvaluateSettings)
+    certify: CertifySettings = attrs.Factory(CertifySettings)
+
+    def __attrs_post_init__(self) -> None:
+        if self.certify.loss is None and self.certify != CertifySettings():
+            raise InputError('certify needs its loss. Add loss = "pr" or loss = "attack".')

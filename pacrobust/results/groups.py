@@ -8,6 +8,7 @@ import attrs
 import h5py
 import numpy as np
 
+from pacrobust.results.certificate import Certificate
 from pacrobust.results.columns import Columns
 from pacrobust.results.outcomes import Outcome, PrOutcome, Share
 from pacrobust.results.score import Score
@@ -74,6 +75,20 @@ def read_score(group: h5py.Group) -> Score:
         attacks=of_kind("attack", Outcome),
         pr=of_kind("pr", PrOutcome),
     )
+
+
+def write_certificates(group: h5py.Group, certificates: dict[str, Certificate]) -> None:
+    """Store a group for each certificate, with its inputs and its sentence."""
+    for name, certificate in certificates.items():
+        member = group.create_group(_escape(name))
+        write_record(member, certificate.record())
+        member.attrs["sentence"] = certificate.sentence
+
+
+def read_certificates(group: h5py.Group | None) -> dict[str, Certificate]:
+    """Read what `write_certificates` stored. A file without the group has none."""
+    members = () if group is None else group.items()
+    return {unquote(name): read_record(member, Certificate) for name, member in members}
 
 
 def _write_outcome(parent: h5py.Group, label: str, kind: str, outcome: Outcome) -> None:

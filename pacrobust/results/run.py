@@ -1,9 +1,11 @@
 """Everything that is known about one run under one seed."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import attrs
 
+from pacrobust.results.certificate import Certificate
 from pacrobust.results.columns import Columns
 from pacrobust.results.score import Score
 
@@ -33,6 +35,7 @@ class Run:
         probes: A row for each probe.
         evaluation: The final scores of "best" and "last", and of "best_ema" and "last_ema".
         best_epochs: The epochs that validation chose for "best" and "best_ema".
+        certificates: Its certificates by name, oldest first.
         notes: Warnings, probes that failed, and why the run stopped.
     """
 
@@ -45,6 +48,7 @@ class Run:
     probes: Columns = attrs.Factory(Columns)
     evaluation: dict[str, Score] = attrs.Factory(dict)
     best_epochs: dict[str, int] = attrs.Factory(dict)
+    certificates: dict[str, Certificate] = attrs.Factory(dict)
     notes: list[Note] = attrs.Factory(list)
 
     def __repr__(self) -> str:
@@ -52,3 +56,24 @@ class Run:
             f"<Run {self.name!r}, seed {self.seed}: {self.status}, {self.epochs.rows} epochs, "
             f"{self.probes.rows} probes>"
         )
+
+
+def describe_certificates(runs: Iterable[Run], only: str | None = None) -> str:
+    """Return the certificates of these runs in words, or the one of this name; often nothing."""
+    parts = []
+    for run in runs:
+        title = f"{run.name}, seed {run.seed}"
+        shown = [each for each in run.certificates.values() if only in (None, each.name)]
+        parts += [f"{title}: {certificate}" for certificate in shown]
+        for loss in dict.fromkeys(map(_loss_of, shown)):
+            paid = [each.priors for each in run.certificates.values() if _loss_of(each) == loss]
+            if min(paid) < len(paid):
+                parts.append(
+                    f"{title} holds {len(paid)} certificates for {loss[0]}. Each holds by itself; "
+                    f"to quote the smallest, make it with priors = {len(paid)} or more."
+                )
+    return "\n\n".join(parts)
+
+
+def _loss_of(certificate: Certificate) -> tuple[str, str, float]:
+    return certificate.perturbation, certificate.norm, certificate.radius

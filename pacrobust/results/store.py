@@ -14,7 +14,14 @@ import h5py
 
 from pacrobust.errors import InputError
 from pacrobust.results.atomic import write_bytes
-from pacrobust.results.groups import read_columns, read_score, write_columns, write_score
+from pacrobust.results.groups import (
+    read_certificates,
+    read_columns,
+    read_score,
+    write_certificates,
+    write_columns,
+    write_score,
+)
 from pacrobust.results.run import Note, Run
 
 FORMAT = 1
@@ -39,6 +46,7 @@ def encode(run: Run) -> bytes:
         evaluation = file.create_group("evaluation", track_order=True)
         for weights, score in run.evaluation.items():
             write_score(evaluation.create_group(weights, track_order=True), score)
+        write_certificates(file.create_group("certificates", track_order=True), run.certificates)
     body = buffer.getvalue()[_USER_BLOCK:]
     return _seal(body) + body
 
@@ -59,6 +67,7 @@ def decode(content: bytes, origin: Path) -> Run:
             epochs=read_columns(file["epochs"]),
             probes=read_columns(file["probes"]),
             evaluation={name: read_score(group) for name, group in file["evaluation"].items()},
+            certificates=read_certificates(file.get("certificates")),
             notes=[Note(**note) for note in json.loads(file.attrs["notes"])],
             **{name: json.loads(file.attrs[name]) for name in _JSON_FIELDS},
         )

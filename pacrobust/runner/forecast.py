@@ -6,6 +6,7 @@ import shutil
 import attrs
 from tabulate import tabulate
 
+from pacrobust.analysis.certificates.procedure import drawing_seconds
 from pacrobust.config.describe import name_of, to_table
 from pacrobust.config.settings import RunConfig
 from pacrobust.core import device as devices
@@ -14,6 +15,7 @@ from pacrobust.core.splits import Splits
 from pacrobust.curvature.measure import hessian_batches
 from pacrobust.evaluation.monitor import scored_samples
 from pacrobust.runner.assembly import assemble, threat_of
+from pacrobust.runner.certification import Certification, lacks_certificate
 from pacrobust.runner.costs import Costs, count_passes, count_products, time_costs
 from pacrobust.runner.display import Display
 from pacrobust.runner.folder import RunFolder
@@ -30,6 +32,7 @@ class Need:
     training: float
     evaluation: float
     probing: float
+    certifying: float
     disk: float
     scaled: bool
     teacher: bool
@@ -40,21 +43,25 @@ def forecast(campaign: Campaign, display: Display) -> str:
     needs: dict[str, Need] = {}
     passes: dict[str, tuple[float, float]] = {}
     rows, seconds_left = [], 0.0
+    certifies = any(job.config.certify.wanted for job in campaign.jobs)
     with display.stage("timing a few steps of each run", len(campaign.jobs)):
         for job in campaign.jobs:
             if job.name not in needs:
                 needs[job.name] = _need(job, campaign, passes)
-            need, (state, share_left) = needs[job.name], _progress(job)
+            need, (state, share_left, uncertified) = needs[job.name], _progress(job)
             times = [need.training, need.evaluation, need.probing]
-            seconds_left += share_left * sum(times)
+            seconds_left += share_left * sum(times) + uncertified * need.certifying
+            times += [need.certifying] if certifies else []
             names = [job.name, job.seed, name_of(job.config.model), state]
             rows.append([*names, *map(_duration, times), _bytes(need.disk)])
             display.tick()
-    headers = ["run", "seed", "model", "state", "training", "evaluation", "probing", "disk"]
+    headers = ["run", "seed", "model", "state", "training", "evaluation", "probing"]
+    headers += ["certifying", "disk"] if certifies else ["disk"]
+    align = ["left"] * 4 + ["right"] * (len(headers) - 4)
     folder = next(each for each in (campaign.out, *campaign.out.parents) if each.exists())
     disk = sum(needs[job.name].disk for job in campaign.jobs)
     lines = [
-        tabulate(rows, headers, disable_numparse=True, colalign=["left"] * 4 + ["right"] * 4),
+        tabulate(rows, headers, disable_numparse=True, colalign=align),
         "",
         f"{len(rows)} runs: about {_duration(seconds_left)} left on "
         f"{devices.describe(campaign.device)}, and {_bytes(disk)} of disk "
@@ -70,14 +77,18 @@ def forecast(campaign: Campaign, display: Display) -> str:
     return "\n".join(lines)
 
 
-def _progress(job: Job) -> tuple[str, float]:
+def _progress(job: Job) -> tuple[str, float, bool]:
+    """Return a job's state in words, the share of its epochs left, and if a certificate is due."""
     stored = RunFolder(job.folder).stored_run()
     if stored is None:
-        return "new", 1.0
-    if stored.status in ("finished", "diverged"):
-        return stored.status, 0.0
-    done, epochs = stored.epochs.rows, job.config.train.epochs
-    return f"{done}/{epochs} epochs", 1 - done / epochs
+        return "new", 1.0, job.config.certify.wanted
+    if stored.status == "diverged":
+        return stored.status, 0.0, False
+    uncertified, done = lacks_certificate(stored, job.config), stored.epochs.rows
+    if job.config.certify.skips_network or (stored.status == "finished" and done):
+        return "not certified" if uncertified else stored.status, 0.0, uncertified
+    epochs = job.config.train.epochs
+    return f"{done}/{epochs} epochs", 1 - done / epochs, uncertified
 
 
 def _need(job: Job, campaign: Campaign, passes: dict[str, tuple[float, float]]) -> Need:
@@ -94,14 +105,38 @@ def _need(job: Job, campaign: Campaign, passes: dict[str, tuple[float, float]]) 
     weights = sum(t.numel() * t.element_size() for t in trainer.network.state_dict().values())
     sets = 4 if train.ema else 2
     in_checkpoint = sets + (2 if train.optimizer == "adamw" else 1)
+    own = not config.certify.skips_network
+    certifying, in_certificate = 0.0, 0
+    if config.certify.wanted:
+        certifying = _certifying_seconds(job, config, campaign, costs)
+        in_certificate = 3 + (4 if config.certify.prior == "trained" else 0)
+    copies = own * (2 * in_checkpoint + sets + len(train.keep) * sets / 2) + in_certificate
     return Need(
-        training=len(trainer.rates) * train.batch_size * costs.step,
-        evaluation=_evaluation_seconds(config, splits, costs, passes),
-        probing=len(probe_steps(config, feed.steps)) * one_probe,
-        disk=weights * (2 * in_checkpoint + sets + len(train.keep) * sets / 2),
+        training=own * len(trainer.rates) * train.batch_size * costs.step,
+        evaluation=own * _evaluation_seconds(config, splits, costs, passes),
+        probing=own * len(probe_steps(config, feed.steps)) * one_probe,
+        certifying=certifying,
+        disk=weights * copies,
         scaled=costs.scaled,
         teacher=setup.wants_teacher,
     )
+
+
+def _certifying_seconds(job: Job, config: RunConfig, campaign: Campaign, costs: Costs) -> float:
+    """Time a few real draws, whose small batches cost more an image than any other work."""
+    library, settings = campaign.library, config.certify
+    certification = Certification(
+        config=config,
+        seed=job.seed,
+        splits=library.splits(config),
+        library=library,
+        device=campaign.device,
+    )
+    task = certification.task()
+    share = settings.prior_share if settings.prior == "trained" else 0
+    epochs = share * config.train.epochs + (1 - share) * settings.epochs
+    drawing = drawing_seconds(task, certification.initial_network())
+    return epochs * len(task.images) * costs.step + drawing
 
 
 def _evaluation_seconds(

@@ -18,6 +18,7 @@ from pacrobust.theory.matrices import (
     stationary_covariance,
     stationary_state,
 )
+from pacrobust.theory.maurer import MaurerBound, kl_inverse, maurer_bound
 from pacrobust.theory.probabilistic import basin_coverage, published_pr_bound
 from pacrobust.theory.reshuffled import reshuffled_variance
 from pacrobust.theory.stationary import (
@@ -40,6 +41,7 @@ __all__ = [
     "CatoniBound",
     "CommutingDiagnostics",
     "Diagnostics",
+    "MaurerBound",
     "Moments",
     "State",
     "basin_coverage",
@@ -53,6 +55,8 @@ __all__ = [
     "estimate_bound",
     "gaussian_kl",
     "is_stable",
+    "kl_inverse",
+    "maurer_bound",
     "noise_relative_error",
     "propagate_state",
     "published_pr_bound",

@@ -1,0 +1,1 @@
+"""PAC-Bayes-kl certificates for randomised networks."""
