@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pacrobust.curvature.landscape import FrozenBatch, Landscape
+from pacrobust.curvature.memory import is_out_of_memory
+from pacrobust.curvature.rules import lean_rules
 
 
 class Hessian:
@@ -14,6 +16,8 @@ class Hessian:
     Attributes:
         examples: The size of the sample.
         products: How many vectors it has multiplied.
+        device: Where vectors are kept: the network's device, or the host.
+        lean: Whether to differentiate by `lean_rules`. They are unmeasured on a GPU, and off there.
     """
 
     def __init__(
@@ -29,7 +33,10 @@ class Hessian:
         self.dtype = landscape.parameters[0].dtype
         self.examples = sum(len(frozen.batch) for frozen in batches)
         self.products = 0
-        self._tick = tick
+        self.tick = tick
+        self.lean = self.device.type == "cpu" and any(
+            isinstance(layer, nn.Conv2d | nn.BatchNorm1d) for layer in landscape.network.modules()
+        )
 
     def __call__(self, vectors: Tensor) -> Tensor:
         result = vectors * self.weight_decay
@@ -40,20 +47,20 @@ class Hessian:
     def add_products(self, result: Tensor, vectors: Tensor, batches: Sequence[FrozenBatch]) -> None:
         """Add these batches' share of the products to `result`."""
         with self.landscape.measuring():
-            for frozen in batches:
+            for frozen in self.landscape.pieces(batches):
                 self._add_batch(result, vectors, frozen)
-                self._tick()
+                self.tick()
 
     def _add_batch(self, result: Tensor, vectors: Tensor, frozen: FrozenBatch) -> None:
         """Differentiate twice. All vectors share one forward and one first backward pass."""
         parameters, split = self.landscape.parameters, self.landscape.split
-        loss = self.landscape.loss(frozen) * (len(frozen.batch) / self.examples)
+        loss = self._loss(frozen) * (len(frozen.batch) / self.examples)
         gradients = torch.autograd.grad(loss, parameters, create_graph=True, allow_unused=True)
         curved = [i for i, part in enumerate(gradients) if part is not None and part.requires_grad]
         if not curved:
             return
         for row, vector in zip(result, vectors, strict=True):
-            directions = split(vector)
+            directions = split(vector.to(loss.device))
             products = torch.autograd.grad(
                 [gradients[i] for i in curved],
                 parameters,
@@ -63,4 +70,16 @@ class Hessian:
             )
             for total, product in zip(split(row), products, strict=True):
                 if product is not None:
-                    total += product
+                    total += product.to(total.device)
+            del products
+
+    def _loss(self, frozen: FrozenBatch) -> Tensor:
+        if self.lean:
+            try:
+                with lean_rules():
+                    return self.landscape.loss(frozen)
+            except RuntimeError as error:
+                if is_out_of_memory(error):
+                    raise
+                self.lean = False  # torch's own rules give the same products, or the real error
+        return self.landscape.loss(frozen)

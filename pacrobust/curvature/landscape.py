@@ -30,8 +30,32 @@ class FrozenBatch:
     key: tuple[str | int, ...]
 
 
+def cut(frozen: FrozenBatch, size: int) -> list[FrozenBatch]:
+    """Cut a batch into pieces. An extra is cut too if it has a row for each example."""
+    batch = frozen.batch
+
+    def piece(rows: slice) -> Batch:
+        return Batch(
+            images=batch.images[rows],
+            labels=batch.labels[rows],
+            indices=batch.indices[rows],
+            adversarial=batch.adversarial[rows],
+            targets=None if batch.targets is None else batch.targets[rows],
+            extras={
+                name: extra[rows] if extra.shape[:1] == (len(batch),) else extra
+                for name, extra in batch.extras.items()
+            },
+        )
+
+    return [FrozenBatch(piece(slice(i, i + size)), frozen.key) for i in range(0, len(batch), size)]
+
+
 class Landscape:
-    """The loss around a private float32 copy of a network. The original is never touched."""
+    """The loss around a private float32 copy of a network. The original is never touched.
+
+    Attributes:
+        piece_size: The most images to differentiate at once, or `None` for whole batches.
+    """
 
     def __init__(
         self,
@@ -47,6 +71,7 @@ class Landscape:
             raise InputError("No parameter requires a gradient. Call model.requires_grad_(True).")
         self.size = sum(parameter.numel() for parameter in self.parameters)
         self.method, self.streams, self.statistics = method, streams, statistics
+        self.piece_size: int | None = None
         self._context = context
 
     @contextlib.contextmanager
@@ -76,17 +101,35 @@ class Landscape:
         fixed = attrs.evolve(batch, adversarial=batch.adversarial.detach(), extras=extras)
         return FrozenBatch(fixed, key)
 
+    def pieces(self, batches: Sequence[FrozenBatch]) -> Sequence[FrozenBatch]:
+        """Return the batches as they are differentiated."""
+        size = self.piece_size
+        return batches if size is None else [p for frozen in batches for p in cut(frozen, size)]
+
     def loss(self, frozen: FrozenBatch) -> Tensor:
         """Return the batch's mean loss, without weight decay. Call it while `measuring`."""
+        return self.losses(frozen).mean()
+
+    def losses(self, frozen: FrozenBatch) -> Tensor:
+        """Return each example's loss. Call it while `measuring`."""
         with self.streams.as_global("probe", "dropout", *frozen.key):
             losses = self.method.loss(self.network, frozen.batch)
-        return checked_losses(self.method, losses, frozen.batch).mean()
+        return checked_losses(self.method, losses, frozen.batch)
 
     def gradient(self, frozen: FrozenBatch) -> Tensor:
         """Return the gradient of the batch's mean loss as one vector."""
+        total = self.parameters[0].new_zeros(self.size)
         with self.measuring():
-            parts = torch.autograd.grad(self.loss(frozen), self.parameters, materialize_grads=True)
-        return torch.cat([part.reshape(-1) for part in parts])
+            for piece in self.pieces([frozen]):
+                self.add_gradient(total, self.loss(piece), len(piece.batch) / len(frozen.batch))
+        return total
+
+    def add_gradient(self, total: Tensor, loss: Tensor, share: float) -> None:
+        """Add a share of a loss's gradient to a vector."""
+        parts = torch.autograd.grad(loss, self.parameters, allow_unused=True)
+        for target, part in zip(self.split(total), parts, strict=True):
+            if part is not None:
+                target.add_(part, alpha=share)
 
     def split(self, vector: Tensor) -> Sequence[Tensor]:
         """View a vector as one tensor for each parameter."""
@@ -96,7 +139,7 @@ class Landscape:
     def check_repeatable(self, frozen: FrozenBatch) -> None:
         """Refuse a loss that is not finite, or that changes between two calls."""
         with self.measuring():
-            first, second = (self.loss(frozen).detach() for _ in range(2))
+            first, second = (self.loss(self.pieces([frozen])[0]).detach() for _ in range(2))
         if not torch.isfinite(first):
             raise PacrobustError(
                 f"The loss is {float(first)} at these weights: they have diverged."

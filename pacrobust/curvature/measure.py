@@ -17,8 +17,10 @@ from pacrobust.core.network import Network
 from pacrobust.curvature.dynamics import Dynamics
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import Landscape
-from pacrobust.curvature.modes import Floats, find_modes
+from pacrobust.curvature.modes import find_modes
 from pacrobust.curvature.noise import noise_matrix
+from pacrobust.curvature.retreat import within_memory
+from pacrobust.curvature.subspace import Floats, Modes
 from pacrobust.results.probe import Probe
 
 DEFAULT_BATCHES = 128
@@ -53,17 +55,9 @@ def measure(
     landscape = Landscape(network, method, context, streams, settings.statistics)
     sample = itertools.islice(feed.reshuffled("probe"), hessian_batches(settings, feed))
     batches = [landscape.freeze(batch, "hessian", i) for i, batch in enumerate(sample)]
-    landscape.check_repeatable(batches[0])
     hessian = Hessian(landscape, batches, dynamics.weight_decay, tick)
-    with landscape.measuring(), streams.as_global("probe", "solver"):
-        generator = streams.on_device("probe", "start", context.step)
-        modes = find_modes(hessian, settings.estimator, settings.top, generator)
-
-    fresh = itertools.islice(
-        feed.independent("probe", "noise", context.step), settings.noise_sample
-    )
-    frozen = (landscape.freeze(batch, "noise", context.step, i) for i, batch in enumerate(fresh))
-    noise = noise_matrix(landscape, frozen, modes.vectors, tick)
+    modes = within_memory(hessian, lambda: _modes(hessian, settings, context.step))
+    noise = within_memory(hessian, lambda: _noise(hessian, modes, feed, settings, context.step))
     variance, transient = _variances(modes.eigenvalues, noise.diagonal(), dynamics)
     heavy_ball = not dynamics.no_variance
     probe = Probe(
@@ -89,12 +83,31 @@ def measure(
         products=hessian.products,
         seconds=time.perf_counter() - started,
     )
-    return Measurement(probe, hessian, modes.vectors)
+    hessian.device = landscape.parameters[0].device
+    return Measurement(probe, hessian, modes.vectors.to(hessian.device))
 
 
 def hessian_batches(settings: ProbeSettings, feed: Feed) -> int:
     """Return the size of the Hessian's sample in batches."""
     return settings.batches or min(DEFAULT_BATCHES, feed.steps)
+
+
+def _modes(hessian: Hessian, settings: ProbeSettings, step: int) -> Modes:
+    landscape = hessian.landscape
+    landscape.check_repeatable(hessian.batches[0])
+    streams, on_host = landscape.streams, hessian.device.type == "cpu"
+    generator = (streams.on_host if on_host else streams.on_device)("probe", "start", step)
+    with landscape.measuring(), streams.as_global("probe", "solver"):
+        return find_modes(hessian, settings.estimator, settings.top, generator, settings.tolerance)
+
+
+def _noise(
+    hessian: Hessian, modes: Modes, feed: Feed, settings: ProbeSettings, step: int
+) -> Floats:
+    landscape = hessian.landscape
+    fresh = itertools.islice(feed.independent("probe", "noise", step), settings.noise_sample)
+    frozen = (landscape.freeze(batch, "noise", step, i) for i, batch in enumerate(fresh))
+    return noise_matrix(landscape, frozen, modes.vectors, hessian.tick)
 
 
 def _variances(curvature: Floats, noise: Floats, dynamics: Dynamics) -> tuple[Floats, Floats]:

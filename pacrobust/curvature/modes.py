@@ -1,27 +1,22 @@
 """The top eigenpairs of a Hessian. An estimator proposes them, and this judges them."""
 
-import attrs
-import numpy as np
+import logging
+
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from pacrobust.config.describe import name_of
-from pacrobust.core.interfaces import Estimator
+from pacrobust.core.interfaces import Estimator, Operator
+from pacrobust.curvature.differences import Differences
 from pacrobust.curvature.hessian import Hessian
+from pacrobust.curvature.subspace import Modes, Subspace
 from pacrobust.errors import InputError, PacrobustError
 
-Floats = NDArray[np.float64]
+log = logging.getLogger("pacrobust")
 
-
-@attrs.frozen(eq=False)
-class Modes:
-    """Eigenvectors as rows, largest eigenvalue first, with what was measured along each."""
-
-    vectors: Tensor
-    eigenvalues: Floats
-    residuals: Floats
-    spread: Floats
+_WORKING_VECTORS = 4  # of the `top` that a solver's 2·top + 10 leave over
+_MOST_CORRECTIONS = 6
+_CORRECTABLE = 20  # times the tolerance
 
 
 def check_top(top: int, parameters: int) -> None:
@@ -33,42 +28,54 @@ def check_top(top: int, parameters: int) -> None:
 
 
 def find_modes(
-    hessian: Hessian, estimator: Estimator, top: int, generator: torch.Generator
+    hessian: Hessian,
+    estimator: Estimator,
+    top: int,
+    generator: torch.Generator,
+    tolerance: float = 0.01,
 ) -> Modes:
-    """Solve for the top modes, then measure each one's eigenvalue and residual anew."""
+    """Solve for the top modes, then measure each one's eigenvalue and residual anew.
+
+    The search may use approximate products. What it finds then stands only if every residual,
+    measured with exact products on the whole sample, is within the tolerance.
+    """
     check_top(top, hessian.size)
-    vectors = estimator.solve(hessian, top, generator=generator).vectors.detach()
-    _check_orthonormal(estimator, vectors, (top, hessian.size))
-    values, residuals, spread = _measure(hessian, vectors)
-    if not np.isfinite(values).all():
-        raise PacrobustError(
-            "The Hessian's products are not finite. The weights may have diverged."
-        )
-    order = np.argsort(-values, kind="stable")
-    return Modes(vectors[order.tolist()], values[order], residuals[order], spread[order])
+    if estimator.accepts_approximation(hessian):
+        if modes := _from_differences(hessian, estimator, top, generator, tolerance):
+            return modes
+        log.debug("Differences of gradients do not serve this probe; it takes exact products.")
+    subspace = Subspace(hessian, _propose(hessian, estimator, top, generator))
+    subspace.multiply()
+    return subspace.finish()
 
 
-def _measure(hessian: Hessian, vectors: Tensor) -> tuple[Floats, Floats, Floats]:
-    """Return each vector's Rayleigh quotient, its residual, and its spread between halves."""
-    middle = len(hessian.batches) // 2
-    share = sum(len(frozen.batch) for frozen in hessian.batches[:middle]) / hessian.examples
-    products = torch.zeros_like(vectors)
-    hessian.add_products(products, vectors, hessian.batches[:middle])
-    first = _dots(products, vectors)
-    hessian.add_products(products, vectors, hessian.batches[middle:])
-    hessian.products += len(vectors)
-    whole = _dots(products, vectors)
-    spread = abs(first / share - (whole - first) / (1 - share)) if middle else whole * np.nan
-    for product, vector, value in zip(products, vectors, whole, strict=True):
-        product.sub_(vector, alpha=float(value))
-    values, errors = whole + hessian.weight_decay, np.sqrt(_dots(products, products))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return values, np.where(errors > 0, errors / abs(values), 0.0), spread
+def _from_differences(
+    hessian: Hessian, estimator: Estimator, top: int, generator: torch.Generator, tolerance: float
+) -> Modes | None:
+    differences = Differences.of(hessian, max(0, top - _WORKING_VECTORS))
+    if differences is None:
+        return None
+    vectors = _propose(differences, estimator, top, generator)
+    del differences
+    vectors = vectors.clone()  # they may be a view that keeps the solver's whole basis alive
+    subspace = Subspace(hessian, vectors, min((top + 1) // 2, hessian.size - top))
+    del vectors
+    subspace.multiply()
+    subspace.rotate()
+    for _ in range(_MOST_CORRECTIONS if top < hessian.size else 0):
+        if not tolerance < subspace.measure()[1].max() < _CORRECTABLE * tolerance:
+            break
+        subspace.correct(tolerance)
+    modes = subspace.finish()
+    return modes if modes.residuals.max() <= tolerance else None
 
 
-def _dots(left: Tensor, right: Tensor) -> Floats:
-    # torch's sum adds pairwise, which keeps its accuracy over millions of terms; BLAS may not.
-    return np.array([float((a * b).sum()) for a, b in zip(left, right, strict=True)])
+def _propose(
+    operator: Operator, estimator: Estimator, top: int, generator: torch.Generator
+) -> Tensor:
+    vectors = estimator.solve(operator, top, generator=generator).vectors.detach()
+    _check_orthonormal(estimator, vectors, (top, operator.size))
+    return vectors
 
 
 def _check_orthonormal(estimator: Estimator, vectors: Tensor, shape: tuple[int, int]) -> None:

@@ -21,7 +21,7 @@ def noise_matrix(
     for frozen in batches:
         gradient = landscape.gradient(frozen)
         with landscape.measuring():
-            projections.append(vectors @ gradient)
+            projections.append(vectors @ gradient.to(vectors.device))
         tick()
     samples = torch.stack(projections).cpu().numpy().astype(np.float64)
     return np.atleast_2d(np.cov(samples, rowvar=False, ddof=1))

@@ -1,19 +1,24 @@
 """Lanczos iteration with full reorthogonalisation, in bounded memory."""
 
+from typing import Literal
+
 import attrs
 import torch
 from torch import Tensor
 
 import pacrobust as pr
 from pacrobust_builtin.estimators.krylov import Krylov, Ritz
+from pacrobust_builtin.estimators.vectors import recombine
 
 _SPARE_ROWS = 8
 _FEWEST_CHALLENGE_PRODUCTS = 10
+_ERROR_OF_DIFFERENCES = 1e-3
+_FEWEST_PARAMETERS_TO_GAIN = 10_000
 
 
 @attrs.frozen(kw_only=True)
 class Lanczos(pr.Estimator):
-    """Finds the algebraically largest eigenvalues with a basis of 2·top + 8 vectors.
+    """Finds the algebraically largest eigenvalues with a basis of at most 2·top + 8 vectors.
 
     A single start vector can miss an eigenvector, and always misses the second copy of a repeated
     eigenvalue, while every residual looks fine. So after converging it searches the rest of the
@@ -24,11 +29,27 @@ class Lanczos(pr.Estimator):
     max_products: int | None = pr.option(
         None, "Stop here, converged or not. Unset: 30·top + 100.", at_least=1
     )
+    products: Literal["auto", "differences", "exact"] = pr.option(
+        "auto",
+        "What it searches with; the results are always measured with exact products. auto: "
+        "differences of gradients on a CPU, from 10,000 parameters and a tolerance of 0.001 up, "
+        "unless max_products is set.",
+    )
+
+    def accepts_approximation(self, operator: pr.Operator) -> bool:
+        if self.products != "auto":
+            return self.products == "differences"
+        return (
+            operator.device.type == "cpu"
+            and operator.size >= _FEWEST_PARAMETERS_TO_GAIN
+            and self.tolerance >= _ERROR_OF_DIFFERENCES
+            and self.max_products is None
+        )
 
     def solve(
         self, operator: pr.Operator, top: int, *, generator: torch.Generator
     ) -> pr.Eigenpairs:
-        rows = min(2 * top + _SPARE_ROWS, operator.size)
+        rows = min(2 * top + min(_SPARE_ROWS, top + 4), operator.size)
         storage = torch.empty(rows, operator.size, dtype=operator.dtype, device=operator.device)
         search = _Search(operator, storage, generator, self.tolerance)
         search.budget = self.max_products or 30 * top + 100
@@ -37,8 +58,8 @@ class Lanczos(pr.Estimator):
             (value, *_) = search.converge(Krylov(operator, storage, top, generator, start), 1)
             values[-1], storage[top - 1] = value, storage[top]
             values, order = values.sort(descending=True)
-            storage[:top] = storage[order.tolist()]
-        return pr.Eigenpairs(values.to(storage.dtype).to(storage.device), storage[:top].clone())
+            recombine(storage[:top], torch.eye(top)[order])
+        return pr.Eigenpairs(values.to(storage.dtype).to(storage.device), storage[:top])
 
 
 @attrs.define(eq=False)

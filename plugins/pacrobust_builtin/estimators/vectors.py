@@ -5,7 +5,7 @@ from torch import Tensor
 
 import pacrobust as pr
 
-_COLUMNS_AT_ONCE = 1 << 18
+_COLUMNS_AT_ONCE = 1 << 14
 
 
 def length(vector: Tensor) -> float:
