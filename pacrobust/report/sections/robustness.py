@@ -28,6 +28,7 @@ from pacrobust.results.outcomes import Outcome, Share
 from pacrobust.results.score import Score
 
 _AT = {"best": "the epochs that validation chose", "last": "the last epoch"}
+_STOPPED = "the attack left each image once it was wrong, so it gives no robust loss"
 _SEEDS = "± is the standard deviation over seeds."
 
 
@@ -254,7 +255,7 @@ def _outcome(label: str, seeds: list[Outcome], has_loss: bool) -> Row:
         "accuracy_interval": interval(share.low, share.high),
         "balanced": pooled((each.balanced_accuracy for each in seeds), ".1%"),
         "worst_class": pooled((each.worst_class_accuracy for each in seeds), ".1%"),
-        "loss": pooled(losses, ".3f", why="it is not finite" if has_loss else reading.NO_LOSS),
+        "loss": pooled(losses, ".3f", why=_STOPPED if has_loss else reading.NO_LOSS),
     }
 
 
