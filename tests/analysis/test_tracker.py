@@ -23,7 +23,14 @@ def examples(count, seed):
 
 
 TRAIN, VALIDATION, TEST = examples(48, 0), examples(30, 1), examples(30, 2)
-PROBE = {"every": 2, "top": 2, "noise_batches": 4, "after_drops": [1], "around_drops": 0}
+PROBE = {
+    "every": 2,
+    "top": 2,
+    "batches": 1,
+    "noise_batches": 4,
+    "after_drops": [1],
+    "around_drops": 0,
+}
 EVALUATE = {
     "attack": {"steps": 1},
     "attacks": [{"name": "pgd", "steps": 2}],
@@ -128,7 +135,7 @@ def test_the_figures_are_those_of_the_final_model(whole):
         run.epochs["test_clean_accuracy"][-1] == run.evaluation["last"].clean_accuracy == accuracy
     )
     sgd = {"lr": 0.01, "momentum": 0.9, "weight_decay": 0.01, "batch_size": 16}
-    probe = pr.probe(model, TRAIN, radius=0, top=2, noise_batches=4, **sgd)
+    probe = pr.probe(model, TRAIN, radius=0, top=2, batches=1, noise_batches=4, **sgd)
     np.testing.assert_allclose(run.probes["eigenvalues"][-1], probe.eigenvalues, rtol=1e-3)
     expected = pr.theory.transient_variance(
         probe.eigenvalues,
