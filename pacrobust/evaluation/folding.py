@@ -10,6 +10,8 @@ import torch.nn.functional as F
 from torch import fx, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
+from pacrobust.evaluation.kernels import FrozenNorm, StridedStem
+
 _STATISTICS = ("running_mean", "running_var", "eps", "weight", "bias")
 
 
@@ -18,9 +20,8 @@ def folded(module: nn.Module) -> nn.Module:
 
     Tracing can miss what a module does, such as a custom backward pass: check the result.
     """
-    if not {nn.Conv2d, nn.BatchNorm2d} <= {
-        kind for layer in module.modules() for kind in type(layer).__mro__
-    }:
+    inner = [layer for layer in module.modules() if layer is not module]
+    if not any(isinstance(layer, nn.Conv2d) for layer in inner):
         return module
     try:
         traced = fx.symbolic_trace(module)
@@ -30,6 +31,8 @@ def folded(module: nn.Module) -> nn.Module:
         return module
     for node in list(traced.graph.nodes):
         _fold(traced, node)
+    for node in traced.graph.nodes:
+        _use_kernel(traced, node)
     traced.delete_all_unused_submodules()
     traced.recompile()
     return traced
@@ -50,6 +53,20 @@ def _fold(traced: fx.GraphModule, node: fx.Node) -> None:
     traced.add_submodule(source.target, fused)
     node.replace_all_uses_with(source)
     traced.graph.erase_node(node)
+
+
+def _use_kernel(traced: fx.GraphModule, node: fx.Node) -> None:
+    """Replace a batch norm that had no convolution to go into, or a strided stem, on a CPU."""
+    statistics, convolution = _statistics(traced, node), _plain_layer(traced, node, nn.Conv2d)
+    if statistics and node.args and statistics[0].is_cpu:
+        layer: nn.Module = FrozenNorm(*statistics)
+    elif convolution and node.args and convolution.weight.is_cpu and StridedStem.suits(convolution):
+        layer = StridedStem(convolution)
+    else:
+        return
+    node.op, node.target = "call_module", f"frozen_{node.name}"
+    node.args, node.kwargs = node.args[:1], {}
+    traced.add_submodule(node.target, layer)
 
 
 def _statistics(traced: fx.GraphModule, node: fx.Node) -> list[Any] | None:

@@ -17,6 +17,8 @@ ROUNDING = 1e-4
 """How far rounding may move a logit, as a share of the largest one."""
 
 _GRADIENT_ROUNDING = 1e-2  # rounding can flip a ReLU, which the logits do not feel
+_CACHED_BATCH = 128  # on a CPU, larger batches only fall out of its caches
+_BATCH_STEP = 8
 _ATTACK_STATE = 16  # copies of an image that an attack holds
 
 
@@ -78,13 +80,23 @@ def never_alone(model: nn.Module, images: Tensor) -> Tensor:
 
 
 class _Search(nn.Module):
+    """Pads batches to a few sizes, since each new size makes the library build its kernels anew."""
+
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.model = model
         self.training = False
 
     def forward(self, images: Tensor) -> Tensor:
-        return never_alone(self.model, images)
+        pieces = images.split(_CACHED_BATCH) if images.is_cpu else (images,)
+        return torch.cat([self._padded(piece) for piece in pieces])
+
+    def _padded(self, images: Tensor) -> Tensor:
+        count = len(images)
+        if missing := -count % _BATCH_STEP:
+            images = torch.cat([images, images[:1].detach().expand(missing, *images.shape[1:])])
+        logits: Tensor = self.model(images)
+        return logits[:count]
 
 
 class _Normalise(nn.Module):

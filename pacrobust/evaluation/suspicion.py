@@ -17,6 +17,7 @@ from pacrobust.evaluation.judge import BATCH_SIZE, Judge
 from pacrobust.results.outcomes import Outcome
 
 _MARGIN = 0.01
+_REPEATED = 32
 _REMEDY = "Robust accuracy is probably too high; add `apgd` or `autoattack` to the attacks."
 
 
@@ -58,7 +59,7 @@ def collapse(epochs: Mapping[str, NDArray[Any]]) -> str | None:
 
 def _randomness(model: nn.Module, batch: Batch) -> Iterator[str]:
     with torch.no_grad():
-        first, second = model(batch.images), model(batch.images)
+        first, second = (model(batch.images[:_REPEATED]) for _ in range(2))
     if not torch.allclose(first, second, rtol=1e-4, atol=1e-4, equal_nan=True):
         yield (
             "The model answers differently on the same input. These attacks assume that it does "
