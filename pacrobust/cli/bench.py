@@ -1,16 +1,27 @@
 """`pacrobust bench` and `pacrobust download`."""
 
+import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from pacrobust.cli import flags
 from pacrobust.cli.failures import RUN_FAILED, explained
+from pacrobust.config.cluster import Placement, SlurmSettings
 from pacrobust.config.layers import Override
+from pacrobust.config.structure import HELP, fields_of
 from pacrobust.errors import InputError
 
+if TYPE_CHECKING:
+    from pacrobust.results.loading import Results
+
 commands = typer.Typer()
+
+
+def _slurm_flag(name: str, metavar: str | None = None) -> Any:
+    doc = fields_of(SlurmSettings)[name].metadata[HELP]
+    return typer.Option(f"--{name}", metavar=metavar, help=f"Slurm: {doc}", show_default=False)
 
 
 @commands.command()
@@ -31,15 +42,37 @@ def bench(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List the runs and estimate their time and disk.")
     ] = False,
+    jobs: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Runs at once. Default: 1; on Slurm, as many as it allows."),
+    ] = None,
+    executor: Annotated[
+        str, typer.Option(metavar="local|slurm", help="Run here, or submit a job array.")
+    ] = "local",
+    partition: Annotated[str | None, _slurm_flag("partition", "NAME")] = None,
+    account: Annotated[str | None, _slurm_flag("account", "NAME")] = None,
+    qos: Annotated[str | None, _slurm_flag("qos", "NAME")] = None,
+    time: Annotated[str | None, _slurm_flag("time", "LIMIT")] = None,
+    gpus: Annotated[str | None, _slurm_flag("gpus", "N")] = None,
+    cpus: Annotated[int | None, _slurm_flag("cpus", "N")] = None,
+    memory: Annotated[str | None, _slurm_flag("memory", "SIZE")] = None,
+    setup: Annotated[list[str] | None, _slurm_flag("setup", "LINE")] = None,
+    sbatch: Annotated[list[str] | None, _slurm_flag("sbatch", "FLAG[=VALUE]")] = None,
+    requeues: Annotated[int | None, _slurm_flag("requeues", "N")] = None,
+    wait: Annotated[bool, _slurm_flag("wait")] = False,
 ) -> None:
     """Train, score and probe every run of a suite. The same command resumes."""
     overrides, chosen_seeds = [Override.parse(text) for text in set_ or ()], _seeds(seeds)
-    from pacrobust.report.summary import summarize
+    slurm = {
+        **{"partition": partition, "account": account, "qos": qos, "time": time},
+        **{"gpus": gpus, "cpus": cpus, "memory": memory, "setup": setup, "sbatch": sbatch},
+        **{"requeues": requeues, "wait": wait or None},
+    }
+    placement = Placement.of(jobs, executor, {k: v for k, v in slurm.items() if v is not None})
     from pacrobust.runner.display import showing
     from pacrobust.runner.forecast import forecast
     from pacrobust.runner.suite import Campaign
 
-    flags.load_plugins(plugin)
     with showing() as display:
         campaign = Campaign.prepare(
             suite,
@@ -49,11 +82,18 @@ def bench(
             only=only or (),
             seeds=chosen_seeds,
             device=device,
+            plugins=plugin or (),
+            placement=placement,
         )
-        endings = [] if dry_run else campaign.run(display)
-        text = forecast(campaign, display) if dry_run else summarize(campaign.results().values())
+        well = dry_run or campaign.run(display)
+        if dry_run:
+            text = forecast(campaign, display)
+        elif campaign.detached:
+            text = f"To follow the runs: pacrobust status {shlex.quote(str(campaign.out))}"
+        else:
+            text = _summary(campaign.results())
     print(text)
-    if any(ending != "finished" for ending in endings):
+    if not well:
         raise typer.Exit(RUN_FAILED)
 
 
@@ -74,6 +114,15 @@ def download(
     with showing():
         lines = fetch(suite, data, [Override.parse(text) for text in set_ or ()], only or ())
     print("\n".join(lines))
+
+
+def _summary(results: "Results") -> str:
+    from pacrobust.report.summary import summarize
+    from pacrobust.results.run import describe_certificates
+
+    trained = [run for run in results.values() if run.epochs.rows or not run.certificates]
+    parts = [summarize(trained) if trained else "", describe_certificates(results.values())]
+    return "\n\n".join(filter(None, parts))
 
 
 def _seeds(text: str | None) -> list[int] | None:

@@ -12,7 +12,9 @@ from typing import Annotated, Any
 
 import typer
 
-from pacrobust.errors import InputError, PacrobustError, explain
+from pacrobust.errors import InputError, PacrobustError
+from pacrobust.runner import signals
+from pacrobust.runner.faults import cause_of
 
 RUN_FAILED = 1
 BAD_INPUT = 2
@@ -35,15 +37,17 @@ def explained(command: Callable[..., None]) -> Callable[..., None]:
     def guarded(*, debug: bool = False, **options: Any) -> None:
         with _plain_messages(debug):
             try:
-                command(**options)
+                with signals.interruptible():
+                    command(**options)
             except typer.Exit:
                 raise
             except KeyboardInterrupt:
-                print("\nInterrupted. Run the same command to go on.", file=sys.stderr)
+                with contextlib.suppress(OSError):  # the terminal may be what has gone
+                    print("\nInterrupted. Run the same command to go on.", file=sys.stderr)
                 raise typer.Exit(INTERRUPTED) from None
             except BrokenPipeError:
                 raise
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 _report(error, debug)
                 raise typer.Exit(
                     BAD_INPUT if isinstance(error, InputError) else RUN_FAILED
@@ -55,11 +59,11 @@ def explained(command: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-def _report(error: Exception, debug: bool) -> None:
+def _report(error: BaseException, debug: bool) -> None:
     if debug:
         traceback.print_exc()
     advice = "" if debug or isinstance(error, PacrobustError) else "\n--debug shows the traceback."
-    print(f"error: {explain(error)}{advice}", file=sys.stderr)
+    print(f"error: {cause_of(error)}{advice}", file=sys.stderr)
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ import attrs
 from pacrobust.config.files import read_toml
 from pacrobust.config.grid import MAX_RUNS, expand
 from pacrobust.config.layers import Override, keys_of, lay
+from pacrobust.config.limits import check_limits
 from pacrobust.config.options import option
 from pacrobust.config.settings import RunConfig
 from pacrobust.config.structure import at_key, build
@@ -80,6 +81,7 @@ def load_suite(
     for draft in drafts:
         with _in_run(draft.name):
             runs.append(SuiteRun(draft.name, build(RunConfig, draft.table), draft.optional))
+            check_limits(runs[-1].config)
     if seeds is None:
         seeds = next((file.seeds for file in chain[::-1] if file.seeds is not None), (0,))
     description = next((file.description for file in chain[::-1] if file.description), "")

@@ -58,7 +58,8 @@ def _to_str(value: object, _hint: object) -> str:
     return str(value)
 
 
-def _to_path(value: object, _hint: object) -> Path:
+def to_path(value: object, _hint: object = Path) -> Path:
+    """Read a path, which may start with `~`, and make it absolute."""
     if not isinstance(value, str | os.PathLike) or "\0" in str(value) or not str(value):
         raise InputError(f"Expected a path in quotes, not {value!r}.")
     folder = value.folder if isinstance(value, Located) else Path()
@@ -103,7 +104,7 @@ converter.register_structure_hook(float, to_float)
 converter.register_structure_hook(int, _to_int)
 converter.register_structure_hook(bool, _to_bool)
 converter.register_structure_hook(str, _to_str)
-converter.register_structure_hook(Path, _to_path)
+converter.register_structure_hook(Path, to_path)
 converter.register_structure_hook_func(_has_origin(Literal), _to_choice)
 converter.register_structure_hook_func(_has_origin(tuple), _to_tuple)
 converter.register_structure_hook_func(_has_origin(typing.Union, types.UnionType), _to_union)

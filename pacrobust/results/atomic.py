@@ -43,7 +43,7 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 def remove_leftovers(folder: Path) -> None:
     """Delete the temporary files of a writer that was killed. Hold the folder's lock."""
-    for path in folder.glob(".*.tmp"):
+    for path in folder.rglob(".*.[0-9]*.tmp"):
         path.unlink(missing_ok=True)
 
 

@@ -1,6 +1,7 @@
 """Progress on stderr: bars on a terminal, plain lines in a log."""
 
 import contextlib
+import copy
 import datetime
 import logging
 import math
@@ -13,6 +14,7 @@ from rich.console import Console
 from rich.text import Text
 
 from pacrobust.results.run import Run
+from pacrobust.runner import signals
 
 log = logging.getLogger("pacrobust")
 
@@ -29,6 +31,10 @@ class Display:
 
     def epoch_done(self, run: Run) -> None:
         """Show that the run's latest epoch is committed."""
+        self.show_epoch(_figures(run))
+
+    def show_epoch(self, figures: str) -> None:
+        """Advance the run by one epoch, which had these figures."""
 
     @contextlib.contextmanager
     def stage(self, name: str, total: int | None = None) -> Iterator[None]:
@@ -37,6 +43,14 @@ class Display:
 
     def tick(self) -> None:
         """Advance the innermost stage by one batch."""
+        signals.check()
+
+    def lane(self) -> "Display":
+        """Return a display for one of several runs that go on at once, beside this one."""
+        return Display()
+
+    def run_done(self) -> None:
+        """Advance the stage that counts the runs of all lanes."""
 
 
 @contextlib.contextmanager
@@ -88,13 +102,19 @@ class _Lines(Display):
         self._print(f"{title}: " + (f"resuming at epoch {done}" if done else "starting"))
         yield
 
-    def epoch_done(self, run: Run) -> None:
+    def lane(self) -> Display:
+        return _Lines()
+
+    def run_done(self) -> None:
+        pace = self._stages[-1]
+        pace.done += 1
+        self._print(f"{pace.done}/{pace.total} runs have ended")
+
+    def show_epoch(self, figures: str) -> None:
         pace = self._run
         pace.done += 1
         if self._silence() > _SECONDS_BETWEEN_LINES or pace.done == pace.total:
-            self._print(
-                f"{pace.title}: {pace.done}/{pace.total} epochs, {_figures(run)}, {pace.left()}"
-            )
+            self._print(f"{pace.title}: {pace.done}/{pace.total} epochs, {figures}, {pace.left()}")
 
     @contextlib.contextmanager
     def stage(self, name: str, total: int | None = None) -> Iterator[None]:
@@ -105,6 +125,7 @@ class _Lines(Display):
             self._stages.pop()
 
     def tick(self) -> None:
+        super().tick()
         if self._stages:
             pace = self._stages[-1]
             pace.done += 1
@@ -142,13 +163,22 @@ class _Bars(Display):
     def epochs(self, title: str, done: int, total: int) -> contextlib.AbstractContextManager[None]:  # type: ignore[override]
         return self._task(_Pace(title, total, done, done))
 
-    def epoch_done(self, run: Run) -> None:
-        self._advance(f"  {_figures(run)}")
+    def lane(self) -> Display:
+        lane = copy.copy(self)
+        lane._tasks = []
+        return lane
+
+    def run_done(self) -> None:
+        self._advance("")
+
+    def show_epoch(self, figures: str) -> None:
+        self._advance(f"  {figures}")
 
     def stage(self, name: str, total: int | None = None) -> contextlib.AbstractContextManager[None]:  # type: ignore[override]
         return self._task(_Pace(f"  {name}", total or math.inf))
 
     def tick(self) -> None:
+        super().tick()
         if self._tasks:
             self._advance("")
 

@@ -101,6 +101,15 @@ class RunFolder:
         state = self.load()
         return state.run if state else None
 
+    def lacks_files(self, run: Run) -> bool:
+        """Say whether a file of a finished run is lost that its checkpoint would bring back."""
+        try:
+            store.read_run(self.path)
+            whole = all((self.path / f"{name}.safetensors").exists() for name in run.evaluation)
+        except InputError:
+            whole = False
+        return not whole and (self.path / checkpoint.FILE_NAME).exists()
+
     def commit(self, state: State) -> None:
         """Make this the state that a resume starts from, then bring the other files up to it."""
         if state.trainer:
@@ -143,7 +152,9 @@ class RunFolder:
         Only divergence goes into the checkpoint: after anything else a resume tries again.
         """
         state = self.load()
-        if state is None or state.run.status == "finished":
+        if state is None or state.run.status in ("finished", "diverged"):
+            if state:  # It was committed, and the other files may not have followed yet.
+                self.export(state)
             return
         state.run.status = status
         if reason:

@@ -18,10 +18,14 @@ from pacrobust.core.streams import Streams
 from pacrobust.curvature.modes import check_top
 from pacrobust.errors import InputError, MissingDataError
 from pacrobust.evaluation.monitor import scored_samples
+from pacrobust.results.run import Run
+from pacrobust.runner.certification import Certification
+from pacrobust.runner.faults import before_starting
 from pacrobust.runner.folder import RunFolder, folder_name
 from pacrobust.runner.identity import check_same, file_fingerprints, resolved
 from pacrobust.runner.library import Library
 from pacrobust.runner.pools import RunSetup
+from pacrobust.runner.sizes import check_model, check_steps
 
 log = logging.getLogger("pacrobust")
 
@@ -56,7 +60,8 @@ def plan(suite: Suite, out: Path, library: Library, device: torch.device) -> lis
     jobs = []
     for position, run in enumerate(suite.runs):
         try:
-            fingerprints = checker.check(run.config)
+            with before_starting():
+                fingerprints = checker.check(run.config)
         except InputError as error:
             if not (run.optional and isinstance(error, MissingDataError)):
                 raise type(error)(f"Run '{run.name}': {error}") from error
@@ -85,12 +90,22 @@ def config_for(job: Job, splits: Splits, device: torch.device) -> RunConfig:
     if stored is None:
         return resolved(job.config, splits, devices.resolve_precision("auto", device))
     config = resolved(job.config, splits, stored.provenance["precision"])
+    check_holds(job, stored, config)
+    return config
+
+
+def check_holds(job: Job, stored: Run, config: RunConfig) -> None:
+    """Refuse results, or a checkpoint's, that belong to another run."""
     if (stored.name, stored.seed) != (job.name, job.seed):
         raise InputError(
             f"{job.folder} holds the run '{stored.name}' with seed {stored.seed}. Move it away."
         )
     check_same(job.folder, stored, config, job.fingerprints)
-    return config
+
+
+def check_run(config: RunConfig, library: Library, device: torch.device) -> dict[str, str]:
+    """Check one run against its data, and return the fingerprints of all that it sees."""
+    return _Checker(library, device).check(config)
 
 
 class _Checker:
@@ -104,6 +119,7 @@ class _Checker:
         files = file_fingerprints(config)
         splits = self.library.splits(config)
         scored_samples(splits, config.evaluate)
+        check_steps(config, len(splits.train))
         parameters = self._count_parameters(config, splits)
         if config.probe.every:
             check_top(config.probe.top, parameters)
@@ -111,12 +127,21 @@ class _Checker:
         setup = RunSetup(config=config, splits=splits, library=self.library, device=host)
         with Streams(0, host).as_global("prepare"):
             config.method.prepare(SplitSource(splits.train, host, resident=False), setup)
+        if config.certify.wanted:
+            self._check_certificate(config, splits)
         normalization = {"normalization": repr(attrs.astuple(splits.data.normalization))}
         return splits.fingerprints | normalization | files | setup.fingerprints
+
+    def _check_certificate(self, config: RunConfig, splits: Splits) -> None:
+        host, config = torch.device("cpu"), resolved(config, splits, "float32")
+        Certification(
+            config=config, seed=0, splits=splits, library=self.library, device=host
+        ).check()
 
     def _count_parameters(self, config: RunConfig, splits: Splits) -> int:
         key = repr((to_table(config.model), splits.spec))
         if key not in self._parameters:
+            check_model(config.model, splits.spec)
             streams = Streams(0, torch.device("cpu"))
             network = build_network(
                 config.model, splits.spec, splits.data.normalization, streams, "float32"

@@ -9,10 +9,11 @@ from pacrobust.config.describe import to_table
 from pacrobust.config.settings import ProbeSettings, RunConfig
 from pacrobust.curvature.dynamics import Dynamics
 from pacrobust.curvature.measure import hessian_batches, measure
-from pacrobust.errors import explain
 from pacrobust.results.run import Note, Run
+from pacrobust.runner import signals
 from pacrobust.runner.assembly import context_of
 from pacrobust.runner.display import Display
+from pacrobust.runner.faults import cause_of
 from pacrobust.training.schedule import drops_within
 from pacrobust.training.trainer import Trainer
 
@@ -61,8 +62,9 @@ def record_probe(run: Run, trainer: Trainer, config: RunConfig, display: Display
                 config.probe,
                 display.tick,
             ).probe
-    except Exception as error:
-        text = f"The probe at step {trainer.step} failed: {explain(error)}"
+    except (Exception, SystemExit) as error:
+        signals.check()
+        text = f"The probe at step {trainer.step} failed: {cause_of(error)}"
         log.warning("%s", text, exc_info=log.isEnabledFor(logging.DEBUG))
         run.notes.append(Note("probe", context.epoch, text))
         return

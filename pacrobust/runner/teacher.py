@@ -15,6 +15,7 @@ from pacrobust.core.data import Split
 from pacrobust.core.source import SplitSource
 from pacrobust.core.splits import Splits
 from pacrobust.evaluation.judge import BATCH_SIZE, Judge
+from pacrobust.results.atomic import remove_leftovers
 from pacrobust.runner import checkpoint
 from pacrobust.runner.assembly import assemble
 from pacrobust.runner.display import Display
@@ -43,6 +44,7 @@ class Teachers:
         key = hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:16]
         folder = self.out / ".teachers" / key
         with locked(folder, wait=True):
+            remove_leftovers(folder)
             saved = checkpoint.load(folder, repair=True) or {}
             if "labels" not in saved:
                 trainer = self._train(config, folder, saved.get("trainer"))

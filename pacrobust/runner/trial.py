@@ -14,12 +14,13 @@ from pacrobust.evaluation.monitor import Monitor
 from pacrobust.results.run import Run
 from pacrobust.runner import checkpoint, provenance
 from pacrobust.runner.assembly import assemble
+from pacrobust.runner.certification import Certification, lacks_certificate
 from pacrobust.runner.display import Display
 from pacrobust.runner.epochs import EpochRecorder
 from pacrobust.runner.final import FinalEvaluation, is_scored
 from pacrobust.runner.folder import RunFolder, State
 from pacrobust.runner.library import Library
-from pacrobust.runner.plan import Job, config_for
+from pacrobust.runner.plan import Job, check_holds, config_for
 from pacrobust.runner.pools import RunSetup
 from pacrobust.runner.probing import lacks_probe, probe_steps, record_probe
 from pacrobust.runner.teacher import Teachers
@@ -43,9 +44,52 @@ class Trial:
         if state is None and (stored := self.folder.stored_run()):
             return self._without_checkpoint(stored)
         if state is not None:
+            check_holds(self.job, state.run, self.config)
             self.folder.export(state)
-            if state.run.status == "diverged" or self._is_done(state.run):
-                return state.run
+        if self._skips_network(state.run if state else None):
+            state = state or self._resume(None, teach=False)[0]
+        elif state is None or not (state.run.status == "diverged" or self._is_done(state.run)):
+            state = self._complete_network(state)
+        if state.run.status != "diverged":
+            self._certify(state)
+        return state.run
+
+    def has_work(self) -> bool:
+        """Say whether `complete` would add anything. This needs no lock."""
+        run = self.folder.stored_run()
+        if run is None or run.status == "diverged":
+            return run is None
+        done = run.status == "finished" and (self._skips_network(run) or self._is_done(run))
+        return not done or lacks_certificate(run, self.config) or self.folder.lacks_files(run)
+
+    def _skips_network(self, run: Run | None) -> bool:
+        """A network that has begun to train is finished, so that `finished` stays true of it."""
+        return self.config.certify.skips_network and not (run and run.epochs.rows)
+
+    def _certify(self, state: State) -> None:
+        lacking = lacks_certificate(state.run, self.config)
+        if not lacking and state.run.status == "finished":
+            return
+        state.run.config, state.run.status = self._table(state.run.config), "finished"
+        if not lacking:
+            self.folder.commit(state)
+            return
+        Certification(
+            config=self.config,
+            seed=self.job.seed,
+            splits=self.splits,
+            library=self.library,
+            device=self.device,
+            display=self.display,
+        ).add_to(self.folder, state)
+
+    def _table(self, stored: dict[str, Any] | None = None) -> dict[str, Any]:
+        """Return the config to store, which has a `certify` table only if that is in use."""
+        table: dict[str, Any] = to_table(self.config)
+        certify = table.pop("certify")
+        return (stored or table) | ({"certify": certify} if self.config.certify.wanted else {})
+
+    def _complete_network(self, state: State | None) -> State:
         state, trainer = self._resume(state)
         if trainer.epoch < self.config.train.epochs:
             self._train(state, trainer)
@@ -61,7 +105,7 @@ class Trial:
         ).complete()
         state.run.status = "finished"
         self.folder.commit(state)
-        return state.run
+        return state
 
     def _is_done(self, run: Run) -> bool:
         same_probe = run.config["probe"] == to_table(self.config.probe)
@@ -72,21 +116,23 @@ class Trial:
         )
 
     def _without_checkpoint(self, stored: Run) -> Run:
-        if stored.status == "diverged" or self._is_done(stored):
+        done = self._skips_network(stored) or self._is_done(stored)
+        if stored.status == "diverged" or (done and not lacks_certificate(stored, self.config)):
             return stored
         raise InputError(
             f"{self.job.folder} has results but no {checkpoint.FILE_NAME}, so nothing can be added "
             "to them. Restore the checkpoint, or move the folder away to train this run anew."
         )
 
-    def _resume(self, state: State | None) -> tuple[State, Trainer]:
+    def _resume(self, state: State | None, *, teach: bool = True) -> tuple[State, Trainer]:
         job, config = self.job, self.config
+        teachers = Teachers(job.folder.parent, self.splits, self.library, self.device, self.display)
         setup = RunSetup(
             config=config,
             splits=self.splits,
             library=self.library,
             device=self.device,
-            teach=Teachers(job.folder.parent, self.splits, self.library, self.device, self.display),
+            teach=teachers if teach else None,
             labels=state.labels if state else {},
         )
         trainer = assemble(config, job.seed, self.splits, self.device, setup)
@@ -97,7 +143,7 @@ class Trial:
         elif state.trainer:
             trainer.load_state_dict(checkpoint.to_device(state.trainer, self.device))
             provenance.note_resumption(state.run.provenance, self.device, trainer.epoch)
-        state.run.config, state.run.status = to_table(config), "running"
+        state.run.config, state.run.status = self._table(), "running"
         self.folder.commit(state)
         return state, trainer
 

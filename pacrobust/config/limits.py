@@ -1,0 +1,31 @@
+"""Upper limits on a run's numbers. They lie far above real use, and catch a slip of the hand."""
+
+import fnmatch
+
+from pacrobust.config.describe import walk
+from pacrobust.config.settings import RunConfig
+from pacrobust.config.structure import KeyedError
+
+MAX_REAL = 1e12
+MAX_COUNTS = {
+    10**5: ("*.epochs", "model.depth", "model.depths", "model.width", "model.resize", "*.top"),
+    10**6: ("*.batch_size", "*batches", "*steps", "*.restarts", "*.candidates", "*.iterations"),
+    10**7: ("model.widths", "evaluate.pr.draws", "*.draw_size"),
+    10**9: ("certify.draws", "model.stem_stride"),
+}
+
+
+def check_limits(config: RunConfig) -> None:
+    """Refuse a number that would overflow, exhaust the memory or never be reached."""
+    for key, value in walk(config):
+        if isinstance(value, int | float) and abs(value) > min(MAX_COUNTS):
+            limit = MAX_REAL if isinstance(value, float) else _limit_of(key)
+            if abs(value) > limit:
+                raise KeyedError(key, f"{value:,} is past the limit of {limit:,.0f}. Lower it.")
+
+
+def _limit_of(key: str) -> float:
+    for limit, patterns in MAX_COUNTS.items():
+        if any(fnmatch.fnmatchcase(key, pattern) for pattern in patterns):
+            return limit
+    return float("inf")
