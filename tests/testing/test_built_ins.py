@@ -1,0 +1,41 @@
+import pytest
+
+import pacrobust as pr
+from pacrobust.discovery.index import BUILT_IN, index
+from pacrobust.testing import check
+from tests import dataset_files
+
+BUILT_INS = [(offer.kind, offer.name) for offer in index().offers if offer.provider == BUILT_IN]
+FAST = {"attack": {"steps": 2}}
+OPTIONS = {
+    **dict.fromkeys(["alp", "mart", "pgd-at", "trades"], FAST),
+    **dict.fromkeys(["awp", "semi-supervised"], {"base": FAST}),  # noqa: RUF024
+    "at-pr": {"attack": {"candidates": 2}},
+    "widest": {"candidates": 2},
+    "apgd": {"steps": 5, "targets": 2},
+    "wrn": {"depth": 10, "width": 1},
+    "timm": {"architecture": "test_resnet", "resize": 32},
+}
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    root = tmp_path_factory.mktemp("root")
+    dataset_files.write_standard(root, 200, 10)
+    own = tmp_path_factory.mktemp("own")
+    dataset_files.write_folder(own / "folder")
+    dataset_files.write_arrays(own / "arrays.npz")
+    return root, {"folder": {"path": own / "folder"}, "arrays": {"path": own / "arrays.npz"}}
+
+
+@pytest.mark.parametrize(("kind", "name"), BUILT_INS)
+def test_every_built_in_keeps_its_contract(kind, name, data):
+    root, paths = data
+    if name in ("autoattack", "cifar10-baselines"):
+        pytest.importorskip("pyautoattack")
+    options = (OPTIONS | paths).get(name, {})
+    subject = name if kind == "suite" else pr.registry.create(kind, name, **options)
+    side = 4 if kind == "model" else 8
+    report = check(subject, data=root, spec=pr.Spec(channels=3, height=side, width=side, classes=7))
+    assert not report.failed, report
+    assert list(report.skipped) == (["training"] if name == "autoattack" else []), report
