@@ -1,5 +1,6 @@
 """`pacrobust certify`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -77,6 +78,8 @@ def certify(
         named |= {"prior": prior or "given", "weights": weights}
     texts = [f"{key}={value}" for key, value in named.items() if value is not None]
     overrides = [_placed(Override.parse(text)) for text in (*texts, *(set_ or ()))]
+    if is_file and [each.key for each in overrides].count("certify.unseen") > 1:
+        raise InputError("For a file, --trained-on says what it has seen. Remove --set unseen.")
     if not is_file:
         more = {"normalization": normalization, "trained-on": trained_on, "out": out, "seed": seed}
         _check_for_runs(overrides, more)
@@ -115,7 +118,7 @@ def _placed(override: Override) -> Override:
     return Override(f"certify.{override.key}", override.value)
 
 
-def _check_for_runs(overrides: list[Override], of_file: dict[str, object]) -> None:
+def _check_for_runs(overrides: list[Override], of_file: Mapping[str, object]) -> None:
     misplaced = [each.key for each in overrides if each.key.partition(".")[0] in _OF_FILES]
     misplaced += [f"--{flag}" for flag, value in of_file.items() if value is not None]
     if misplaced:

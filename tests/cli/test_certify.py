@@ -74,7 +74,7 @@ def test_a_mistake_exits_with_2_and_stores_nothing(arguments, message, run):
 
 def test_it_does_not_write_to_a_run_that_is_in_use(run):
     with locked(run):
-        assert "Another pacrobust is writing" in invoke("certify", run, *QUICK).stderr
+        assert "is writing to" in invoke("certify", run, *QUICK).stderr
 
 
 def test_a_files_weights_are_certified_on_the_images_that_they_did_not_see(file, tmp_path):
@@ -82,6 +82,7 @@ def test_a_files_weights_are_certified_on_the_images_that_they_did_not_see(file,
     assert "--trained-on train" in invoke(*command).stderr
     leaky = invoke(*command, "--trained-on", "train", "--set", "images=train")
     assert "saw 1200 of the 1200 images" in leaky.stderr
+    assert invoke(*command, "--trained-on", "train", "--set", "unseen=true").exit_code == 2
     result = invoke(*command, "--trained-on", "train")
     assert "over the 597 test images" in result.stdout, result.output
     assert "provided that the given weights were neither trained nor chosen" in result.stdout
