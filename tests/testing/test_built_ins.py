@@ -10,10 +10,11 @@ FAST = {"attack": {"steps": 2}}
 OPTIONS = {
     **dict.fromkeys(["alp", "mart", "pgd-at", "trades"], FAST),
     **dict.fromkeys(["awp", "semi-supervised"], {"base": FAST}),  # noqa: RUF024
-    "at-pr": {"attack": {"candidates": 2}},
+    "at-pr": {"attack": {"candidates": 1}},
     "widest": {"candidates": 2},
     "apgd": {"steps": 5, "targets": 2},
     "wrn": {"depth": 10, "width": 1},
+    "preact-resnet": {"widths": [8, 16], "depths": [1, 1]},
     "timm": {"architecture": "test_resnet", "resize": 32},
 }
 

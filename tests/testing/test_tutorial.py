@@ -10,6 +10,7 @@ import pytest
 import pacrobust as pr
 from pacrobust.runner.folder import RunFolder
 from tests import small
+from tests.dataset_files import encode
 from tests.plugin_files import run, site_fixture  # noqa: F401
 
 PAGE = (Path(__file__).parents[2] / "docs/plugins.md").read_text(encoding="utf-8")
@@ -34,11 +35,11 @@ def test_the_first_method_has_at_most_25_lines():
     assert len(FILES["mixed.py"].splitlines()) <= 25
 
 
-def test_the_commands_put_both_methods_in_a_report_and_one_in_a_package(site):
-    # Drawing takes most of the time, so only the later of the two reports is written.
-    commands = list(COMMANDS)
-    commands.remove("pacrobust report runs/compare")
-    for command in commands:
+def test_the_commands_put_both_methods_in_a_report_and_one_in_a_package(site, monkeypatch):
+    # Drawing would take most of the time, and the report's own tests cover it.
+    blank = {"png": encode(np.zeros((1, 1, 1), np.uint8))}
+    monkeypatch.setattr("pacrobust.report.writing.render", lambda _: blank)
+    for command in COMMANDS:
         answer = run(*shlex.split(command)[1:], *(SHORT if " bench " in command else []))
         assert answer.exit_code == 0, answer.output
         assert " check " not in command or answer.stdout.endswith("0 failed, 0 skipped\n")
