@@ -25,7 +25,6 @@ def test_certificates_for_memorised_random_labels_hold_and_those_without_kl_do_n
         without_kl = pr.theory.maurer_bound(found.sampled_risk, 0, examples=200, draws=20)
         failures += found.bound < 0.5
         unsound_failures += without_kl.risk < 0.5
-    print(failures, unsound_failures)
     assert failures <= 0.05 * sets < unsound_failures
 
 
