@@ -65,7 +65,7 @@ class Gates(TorchFunctionMode):
 
     def __enter__(self) -> "Gates":
         self._passes, self._position = self._passes + 1, 0
-        super().__enter__()
+        super().__enter__()  # type: ignore[no-untyped-call]
         return self
 
     def __torch_function__(

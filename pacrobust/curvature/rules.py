@@ -142,7 +142,8 @@ class _Convolution(Function):
     def backward(ctx: Any, gradient: Tensor) -> Gradients:
         first = torch.is_grad_enabled()
         rule = _ConvolutionGradient.apply if first else _convolution_gradients
-        return *rule(gradient, *ctx.saved_tensors, ctx.geometry, ctx.needs_input_grad[:2]), None
+        features, weight = ctx.saved_tensors
+        return *rule(gradient, features, weight, ctx.geometry, ctx.needs_input_grad[:2]), None
 
 
 class _ConvolutionGradient(Function):
