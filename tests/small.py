@@ -1,6 +1,7 @@
 """Small suites, networks and data that the engine's tests share."""
 
 import math
+import time
 
 import attrs
 import numpy as np
@@ -96,3 +97,20 @@ def feed_of(split, batch_size, seed=0):
 
 def context_of(radius=0.1, **more):
     return pr.Context(threat=pr.Threat(radius=radius), generator=torch.Generator(), **more)
+
+
+class Normed(pr.Model):
+    """A model for the digits with batch norm and dropout, which other processes can import."""
+
+    def build(self, spec):
+        layers = [nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.ReLU(), nn.Flatten(), nn.Dropout(0.2)]
+        return nn.Sequential(*layers, nn.Linear(72, spec.classes))
+
+
+def eventually(condition, seconds=300):
+    """Wait for another process to bring a condition about, and return its value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.05)
+    return value

@@ -110,10 +110,11 @@ def export(
 def status(folders: Folders) -> None:
     """Show the progress of every run, while it runs."""
     from pacrobust.report.formats import to_text
-    from pacrobust.report.status import status_table
-    from pacrobust.results.loading import scan
+    from pacrobust.report.status import job_cells, status_table
+    from pacrobust.results.jobs import survey
 
-    print(to_text(status_table(scan(folders), time.time())))
+    found, activities = survey(folders)
+    print(to_text(status_table(found, time.time(), job_cells(activities))))
 
 
 def _default_out(folders: list[Path]) -> Path:

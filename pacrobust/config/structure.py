@@ -9,7 +9,7 @@ import cattrs
 
 from pacrobust.config.values import converter
 from pacrobust.discovery.index import index
-from pacrobust.errors import InputError, suggest
+from pacrobust.errors import InputError, explain, suggest
 
 HELP = "pacrobust.help"
 KIND = "pacrobust.kind"
@@ -40,6 +40,8 @@ def at_key(key: str) -> Iterator[None]:
     except (ValueError, TypeError, cattrs.StructureHandlerNotFoundError) as error:
         # Plugins' own attrs validators raise the first two.
         raise KeyedError(key, str(error.args[0]) if error.args else repr(error)) from error
+    except (Exception, SystemExit) as error:
+        raise KeyedError(key, f"{explain(error)}\nCorrect that component's options.") from error
 
 
 def fields_of(cls: type) -> Mapping[str, "attrs.Attribute[Any]"]:

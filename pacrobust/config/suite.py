@@ -3,6 +3,7 @@
 import contextlib
 import fnmatch
 import logging
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,15 +11,15 @@ from typing import Any
 
 import attrs
 
-from pacrobust.config.files import read_toml
+from pacrobust.config.files import MAX_DEPTH, read_toml
 from pacrobust.config.grid import MAX_RUNS, expand
 from pacrobust.config.layers import Override, keys_of, lay
 from pacrobust.config.limits import check_limits
 from pacrobust.config.options import option
 from pacrobust.config.settings import RunConfig
 from pacrobust.config.structure import at_key, build
-from pacrobust.config.tables import Table, flatten, locate
-from pacrobust.config.values import converter
+from pacrobust.config.tables import Located, Table, flatten, locate
+from pacrobust.config.values import converter, to_path
 from pacrobust.discovery.index import index
 from pacrobust.errors import InputError, nearest, suggest
 
@@ -39,11 +40,15 @@ class SuiteFile:
 
 @attrs.frozen
 class SuiteRun:
-    """One run of a suite. An optional one is skipped when its data is absent."""
+    """One run of a suite. An optional one is skipped when its data is absent.
+
+    Its position is that in the whole suite, so that `--only` leaves the tables' order alone.
+    """
 
     name: str
     config: RunConfig
     optional: bool = False
+    position: int = 0
 
 
 @attrs.frozen
@@ -74,14 +79,17 @@ def load_suite(
 ) -> Suite:
     """Read a suite and check all of it. Paths in a registered suite are relative to `data`."""
     name, chain = _read_chain(suite, Path(), data, seen=())
-    drafts = _select(list(_drafts(chain)), only)
+    drafts = list(_drafts(chain))
+    positions = {draft.name: position for position, draft in enumerate(drafts)}
+    drafts = _select(drafts, only)
     for override in overrides:
         drafts = _override(drafts, override)
     runs = []
     for draft in drafts:
         with _in_run(draft.name):
-            runs.append(SuiteRun(draft.name, build(RunConfig, draft.table), draft.optional))
-            check_limits(runs[-1].config)
+            config = build(RunConfig, draft.table)
+            check_limits(config)
+        runs.append(SuiteRun(draft.name, config, draft.optional, positions[draft.name]))
     if seeds is None:
         seeds = next((file.seeds for file in chain[::-1] if file.seeds is not None), (0,))
     description = next((file.description for file in chain[::-1] if file.description), "")
@@ -93,7 +101,7 @@ def _read_chain(
 ) -> tuple[str, list[SuiteFile]]:
     """Return a suite's name, and its file after those that it extends."""
     if _is_file(suite):
-        path = folder / Path(suite).expanduser()
+        path = to_path(Located(str(suite), folder))
         name, origin = path.stem, path.parent
     else:
         offer = index().find("suite", str(suite))
@@ -101,6 +109,8 @@ def _read_chain(
     table = read_toml(path)
     if path.resolve() in seen:
         raise InputError(f"{path} extends itself. Remove one `extends` from the circle.")
+    if len(seen) >= MAX_DEPTH:
+        raise InputError(f"`extends` leads through more than {MAX_DEPTH} files, the limit.")
     try:
         file = build(SuiteFile, locate(table, origin.absolute()))
         _check_tables(file)
@@ -161,7 +171,10 @@ def _select(drafts: list[_Draft], only: Sequence[str]) -> list[_Draft]:
     ((name, count),) = Counter(draft.name.casefold() for draft in drafts).most_common(1)
     if count > 1:
         raise InputError(f"{count} runs are named '{name}', letter case aside. Rename or drop one.")
-    kept = _matching([draft.name for draft in drafts], only) if only else None
+    for draft in drafts:
+        if any(unicodedata.category(character) == "Cc" for character in draft.name):
+            raise InputError(f"The run name {draft.name!r} has a control character. Remove it.")
+    kept = set(_matching([draft.name for draft in drafts], only)) if only else None
     return [draft for draft in drafts if kept is None or draft.name in kept]
 
 

@@ -63,7 +63,14 @@ def to_path(value: object, _hint: object = Path) -> Path:
     if not isinstance(value, str | os.PathLike) or "\0" in str(value) or not str(value):
         raise InputError(f"Expected a path in quotes, not {value!r}.")
     folder = value.folder if isinstance(value, Located) else Path()
-    return (folder / os.path.expanduser(value)).absolute()  # noqa: PTH111 (Path's raises)
+    path = (folder / os.path.expanduser(value)).absolute()  # noqa: PTH111 (Path's raises)
+    try:
+        path.exists()
+        os.fsencode(path)
+    except (OSError, UnicodeError) as error:
+        why = getattr(error, "strerror", None) or "the system cannot spell it"
+        raise InputError(f"Cannot use the path {str(value)[:200]!r}: {why}.") from error
+    return path
 
 
 def _to_choice(value: object, hint: object) -> object:

@@ -10,6 +10,7 @@ import numpy as np
 from pacrobust.report import reading
 from pacrobust.report.conditions import Conditions, grouped
 from pacrobust.report.table import Cell, Row, Table, duration, number, whole, words
+from pacrobust.results.jobs import Activity
 from pacrobust.results.loading import Found
 from pacrobust.results.run import Run
 from pacrobust.results.store import FILE_NAME
@@ -56,6 +57,18 @@ def status_table(found: Found, now: float, more: Mapping[Path, Row] | None = Non
         headings=_HEADINGS | {k: k for row in rows.values() for k in row if k not in _HEADINGS},
         rows=list(rows.values()),
     )
+
+
+def job_cells(activities: Mapping[Path, Activity]) -> dict[Path, Row]:
+    """Return what writers, Slurm jobs and logs add to the runs' rows."""
+    cells: dict[Path, Row] = {}
+    for place, activity in activities.items():
+        stopped = activity.status in ("killed", "not started")
+        note = "The same `pacrobust bench` command goes on with it." if stopped else ""
+        texts = {"job": activity.job, "log": str(activity.log or "")}
+        cells[place] = {name: words(text) for name, text in texts.items() if text}
+        cells[place] |= {"status": words(activity.status, note)} if activity.status else {}
+    return cells
 
 
 def _age(place: Path, now: float) -> float:

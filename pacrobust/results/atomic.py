@@ -41,6 +41,15 @@ def write_bytes(path: Path, content: bytes) -> None:
         file.write(content)
 
 
+def refresh(path: Path, content: bytes) -> None:
+    """Give a file this content unless it has it, so that what is finished needs no free space."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        head = file.read(1 << 16)
+        if content.startswith(head) and head + file.read() == content:
+            return
+    write_bytes(path, content)
+
+
 def remove_leftovers(folder: Path) -> None:
     """Delete the temporary files of a writer that was killed. Hold the folder's lock."""
     for path in folder.rglob(".*.[0-9]*.tmp"):

@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import attrs
@@ -10,6 +10,7 @@ import attrs
 from pacrobust.errors import InputError, PacrobustError
 from pacrobust.results import writer
 from pacrobust.results.atomic import write_bytes
+from pacrobust.results.loading import Found, scan
 from pacrobust.results.store import FILE_NAME, read_run
 
 TICKET_FILE = "slurm.json"
@@ -91,6 +92,19 @@ def tickets_of(folders: Iterable[Path]) -> dict[Path, Ticket]:
     return {folder: ticket for folder in folders if (ticket := Ticket.read(folder))}
 
 
+def survey(folders: Sequence[Path]) -> tuple[Found, dict[Path, Activity]]:
+    """Return the results and the activities in these folders. Each must hold one or the other."""
+    busy = activities(folders)
+    with_results = [
+        folder
+        for folder, root in ((folder, folder.expanduser().resolve()) for folder in folders)
+        if any(root.rglob(FILE_NAME)) or not any(place.is_relative_to(root) for place in busy)
+    ]
+    found = scan(with_results)
+    # What has results and is not among the runs is a copy, or has its own row as unreadable.
+    return found, {p: a for p, a in busy.items() if p in found.runs or not (p / FILE_NAME).exists()}
+
+
 def activities(folders: Iterable[Path]) -> dict[Path, Activity]:
     """Describe each run at or below these folders, those without results so far included."""
     places = sorted(
@@ -130,7 +144,7 @@ def _status(place: Path, job_state: str) -> str:
             return ""
     if job_state.startswith("pending"):
         return "queued"
-    if alive or job_state:
+    if alive or job_state.startswith("running"):
         return "starting" if stored in (None, "interrupted", "failed") else ""
     if stored is None and (place / TRACEBACK_FILE).exists():
         return "failed"

@@ -15,7 +15,8 @@ from pacrobust.core.data import Normalization
 from pacrobust.errors import InputError
 from pacrobust.evaluation.judge import Partial
 from pacrobust.results import store
-from pacrobust.results.atomic import write_bytes
+from pacrobust.results.atomic import refresh
+from pacrobust.results.loading import recipe
 from pacrobust.results.run import Note, Run, Status
 from pacrobust.runner import checkpoint
 
@@ -135,7 +136,7 @@ class RunFolder:
             if self._exported.get(name) != epoch:
                 self.save_weights(name, weights, epoch, state.run)
                 self._exported[name] = epoch
-        write_bytes(self.path / store.FILE_NAME, results or store.encode(state.run))
+        refresh(self.path / store.FILE_NAME, results or store.encode(state.run))
 
     def save_weights(self, name: str, weights: Weights, epoch: int, run: Run) -> None:
         """Write `<name>.safetensors`, which says what input the weights expect."""
@@ -144,7 +145,7 @@ class RunFolder:
             key: tensor.detach().cpu().contiguous().clone() for key, tensor in weights.items()
         }
         content = safetensors.torch.save(tensors, {"pacrobust": json.dumps(about)})
-        write_bytes(self.path / f"{name}.safetensors", content)
+        refresh(self.path / f"{name}.safetensors", content)
 
     def mark(self, status: Status, reason: str = "") -> None:
         """Record why a run stopped, dropping whatever it had not committed.
@@ -152,9 +153,10 @@ class RunFolder:
         Only divergence goes into the checkpoint: after anything else a resume tries again.
         """
         state = self.load()
-        if state is None or state.run.status in ("finished", "diverged"):
-            if state:  # It was committed, and the other files may not have followed yet.
-                self.export(state)
+        if state is None or _identity(state.run) != _identity(self.stored_run() or state.run):
+            return  # A checkpoint from elsewhere must not replace the folder's own results.
+        if state.run.status in ("finished", "diverged"):
+            self.export(state)  # The stop may have come between the commit and these files.
             return
         state.run.status = status
         if reason:
@@ -168,6 +170,10 @@ class RunFolder:
 def normalization_of(run: Run) -> Normalization:
     """Return the normalisation that a run's weights expect."""
     return Normalization(**run.provenance["normalization"])
+
+
+def _identity(run: Run) -> object:
+    return run.name, run.seed, recipe(run)
 
 
 def _fields(record: Any) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import platformdirs
 
 from pacrobust.config.describe import name_of
 from pacrobust.config.settings import RunConfig
+from pacrobust.config.values import to_path
 from pacrobust.core.data import Data
 from pacrobust.core.interfaces import Dataset
 from pacrobust.core.splits import Splits, make_splits
@@ -20,7 +21,7 @@ log = logging.getLogger("pacrobust")
 def data_folder(given: str | os.PathLike[str] | None) -> Path:
     """Return the given folder, or `PACROBUST_DATA`, or the user's cache folder."""
     named = given or os.environ.get("PACROBUST_DATA")
-    folder = Path(named).expanduser() if named else platformdirs.user_cache_path("pacrobust")
+    folder = to_path(named) if named else platformdirs.user_cache_path("pacrobust")
     if folder.is_file():
         raise InputError(f"The data folder {folder} is a file. Name the folder that holds it.")
     return folder.absolute()

@@ -25,6 +25,7 @@ from pacrobust.runner.folder import RunFolder, folder_name
 from pacrobust.runner.identity import check_same, file_fingerprints, resolved
 from pacrobust.runner.library import Library
 from pacrobust.runner.pools import RunSetup
+from pacrobust.runner.rehearsal import check_attacks
 from pacrobust.runner.sizes import check_model, check_steps
 
 log = logging.getLogger("pacrobust")
@@ -58,7 +59,7 @@ def plan(suite: Suite, out: Path, library: Library, device: torch.device) -> lis
     _check_writable(out)
     checker = _Checker(library, device)
     jobs = []
-    for position, run in enumerate(suite.runs):
+    for run in suite.runs:
         try:
             with before_starting():
                 fingerprints = checker.check(run.config)
@@ -72,7 +73,7 @@ def plan(suite: Suite, out: Path, library: Library, device: torch.device) -> lis
                 suite=suite.name,
                 name=run.name,
                 seed=seed,
-                position=position,
+                position=run.position,
                 config=run.config,
                 folder=out / folder_name(run.name, seed),
                 fingerprints=fingerprints,
@@ -120,6 +121,7 @@ class _Checker:
         splits = self.library.splits(config)
         scored_samples(splits, config.evaluate)
         check_steps(config, len(splits.train))
+        check_attacks(config, splits.spec)
         parameters = self._count_parameters(config, splits)
         if config.probe.every:
             check_top(config.probe.top, parameters)

@@ -30,7 +30,6 @@ FOLDER_NAME = "slurm"
 ARRAY_SIZE = 1000  # Slurm's default MaxArraySize allows no more
 WARNING_SECONDS = 90
 POLL_SECONDS = 30.0
-_GPU_FLAGS = {"gres", "gpus", "gpus-per-task", "gpus-per-socket"}
 
 
 @attrs.frozen(kw_only=True)
@@ -50,13 +49,14 @@ class Cluster:
         if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", self.device):
             raise InputError(f"On Slurm the device is auto, cpu or cuda, not '{self.device}'.")
 
-    def submit(self, jobs: Sequence[Job], surroundings: Surroundings, out: Path) -> list[Job]:
-        """Submit the jobs that are neither queued nor being run, and return those."""
-        # With a GPU asked for and none usable, "auto" would train on the CPU for weeks.
-        has_gpu = self._gpus() or _GPU_FLAGS & {
-            name for name, value in self.settings.flags.items() if "gpu" in f"{name}{value}"
-        }
-        device = "cuda" if has_gpu and self.device == "auto" else self.device
+    @property
+    def node_device(self) -> str:
+        """With a GPU asked for and none usable, "auto" would train on the CPU for weeks."""
+        has_gpu = self._gpus() or self._flags_ask_for_gpu()
+        return "cuda" if has_gpu and self.device == "auto" else self.device
+
+    def submit(self, jobs: Sequence[Job], surroundings: Surroundings, out: Path) -> None:
+        """Submit the jobs that are neither queued nor being run."""
         packed = {job.folder: surroundings.pack(job) for job in jobs}
         executor = _executor(out / FOLDER_NAME)
         with locked(out / FOLDER_NAME, wait=True):
@@ -67,13 +67,12 @@ class Cluster:
                     Task(
                         surroundings=surroundings,
                         packed=packed[job.folder],
-                        device=device,
+                        device=self.node_device,
                         requeues=self.settings.requeues,
                     )
                     for job in some
                 ]
                 self._submit_array(executor, some, tasks, out)
-        return new
 
     def parameters(self, name: str) -> dict[str, Any]:
         """Return the settings under submitit's names. `None` leaves a flag out."""
@@ -101,7 +100,11 @@ class Cluster:
     def _gpus(self) -> str | None:
         if self.settings.gpus is not None:
             return None if str(self.settings.gpus) == "0" else str(self.settings.gpus)
-        return None if self.device == "cpu" or _GPU_FLAGS & set(self.settings.flags) else "1"
+        return None if self.device == "cpu" or self._flags_ask_for_gpu() else "1"
+
+    def _flags_ask_for_gpu(self) -> bool:
+        flags = self.settings.flags
+        return "gpu" in str(flags.get("gres")) or any(name.startswith("gpus") for name in flags)
 
     def _submit_array(self, executor: Any, jobs: list[Job], tasks: list[Task], out: Path) -> None:
         from submitit.core.utils import FailedJobError, FailedSubmissionError
