@@ -56,8 +56,8 @@ def runs(bench: Bench) -> Contest:
     """Ten times the seeds."""
     settings = {"train.epochs": 2, "evaluate.pr.draws": 0}
     return _contest(
-        "`quickstart`'s `pgd-at` for 2 epochs, with 2 seeds.",
-        lambda factor: _bench(bench, "quickstart", settings, seeds=2 * factor),
+        "`quickstart`'s `pgd-at` for 2 epochs, with one seed.",
+        lambda factor: _bench(bench, "quickstart", settings, seeds=factor),
     )
 
 
@@ -81,7 +81,7 @@ def _contest(title: str, suite: Callable[[int], pr.Results], added: int = 0) -> 
         contenders=[Contender(SMALL, once, once), Contender(LARGE, lambda: suite(10))],
         accuracy=lambda results: f"{len(results)} finished",
         targets=[time, memory],
-        repeats=2,
+        repeats=1,
     )
 
 

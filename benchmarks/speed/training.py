@@ -111,6 +111,7 @@ def at_pr_step(bench: Bench) -> Contest:
         contenders=[Contender(OURS, ours, ours), Contender(PLAIN, theirs)],
         accuracy=lambda result: f"loss {result[0]:.4f}",
         targets=[faster(3, PLAIN), same_choices],
+        repeats=2,
     )
 
 
