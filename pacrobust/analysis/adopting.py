@@ -12,12 +12,12 @@ from torch import Tensor, nn
 
 from pacrobust.analysis.copying import private_copy, untouched
 from pacrobust.analysis.inputs import Examples
-from pacrobust.analysis.weight_norm import PlainWeightNorm
 from pacrobust.core import device as devices
 from pacrobust.core.data import Normalization, Spec, Split
 from pacrobust.core.network import Network
 from pacrobust.core.source import to_unit_range
 from pacrobust.core.streams import Streams
+from pacrobust.core.weight_norm import PlainWeightNorm
 from pacrobust.errors import InputError
 
 _TRIAL_IMAGES = 8

@@ -16,9 +16,9 @@ from pacrobust.config.grid import MAX_RUNS, expand
 from pacrobust.config.layers import Override, keys_of, lay
 from pacrobust.config.limits import check_limits
 from pacrobust.config.options import option
-from pacrobust.config.settings import RunConfig
+from pacrobust.config.settings import PrSettings, RunConfig, ThreatSettings
 from pacrobust.config.structure import at_key, build
-from pacrobust.config.tables import Located, Table, flatten, locate
+from pacrobust.config.tables import Located, Table, flatten, locate, nest
 from pacrobust.config.values import converter, to_path
 from pacrobust.discovery.index import index
 from pacrobust.errors import InputError, nearest, suggest
@@ -89,6 +89,7 @@ def load_suite(
         with _in_run(draft.name):
             config = build(RunConfig, draft.table)
             check_limits(config)
+            _check_l2_radii(config)
         runs.append(SuiteRun(draft.name, config, draft.optional, positions[draft.name]))
     if seeds is None:
         seeds = next((file.seeds for file in chain[::-1] if file.seeds is not None), (0,))
@@ -192,7 +193,7 @@ def _override(drafts: list[_Draft], override: Override) -> list[_Draft]:
     changed, missed, known = [], [], set()
     for draft in drafts:
         with _in_run(draft.name):
-            if override.key in draft.grid_keys:
+            if _hides_grid(override, draft.grid_keys):
                 raise InputError(f"--set {override.key} would make its grid's runs all the same.")
             known |= (keys := keys_of(draft.table))
             if override.key in keys:
@@ -208,6 +209,21 @@ def _override(drafts: list[_Draft], override: Override) -> list[_Draft]:
     if missed:
         log.info("--set %s leaves alone the runs without it: %s", override.key, ", ".join(missed))
     return changed
+
+
+def _hides_grid(override: Override, grid_keys: frozenset[str]) -> bool:
+    """Say whether an override sets a key of the grid, or names another component above one."""
+    keys = [key.removesuffix(".name") for key, _ in flatten(nest(override.key, override.value))]
+    axes = [key.removesuffix(".name") for key in grid_keys]
+    return any(f"{axis}.".startswith(f"{key}.") for key in keys for axis in axes)
+
+
+def _check_l2_radii(config: RunConfig) -> None:
+    """Refuse L∞'s default radii under L2, where they would be next to no perturbation."""
+    if config.threat.norm == "l2" and config.threat.radius == ThreatSettings().radius:
+        raise InputError("8/255 is the radius for L∞. Give L2 its own, such as threat.radius=0.5.")
+    if config.evaluate.pr.norm == "l2" and config.evaluate.pr.radii == PrSettings().radii:
+        raise InputError("The default PR radii are for L∞. Give L2 its own evaluate.pr.radii.")
 
 
 def _check_seeds(seeds: Sequence[int], runs: int) -> tuple[int, ...]:

@@ -47,3 +47,13 @@ class Context:
         """
         with frozen_statistics(model, self._only or statistics):
             yield
+
+    @contextlib.contextmanager
+    def float32(self, model: nn.Module) -> Iterator[None]:
+        """Run forward passes in float32, whatever the run's precision."""
+        precision = getattr(model, "precision", None)
+        with contextlib.ExitStack() as stack:
+            if precision == "bfloat16":
+                stack.callback(setattr, model, "precision", precision)
+                setattr(model, "precision", "float32")  # noqa: B010 (only a Network has one)
+            yield

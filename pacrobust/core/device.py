@@ -4,6 +4,7 @@ import contextlib
 import platform
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -88,10 +89,25 @@ def true_float32(device: torch.device) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(torch.autocast(device.type, enabled=False))
         if device.type == "cuda":
-            flag = "allow_tf32"
-            for backend in (torch.backends.cudnn, torch.backends.cuda.matmul):
-                stack.callback(setattr, backend, flag, getattr(backend, flag))
-                setattr(backend, flag, False)
+            stack.enter_context(without_tf32())
+        yield
+
+
+@contextlib.contextmanager
+def without_tf32() -> Iterator[None]:
+    """Use torch's older flags, which cannot be read once a user has set the newer ones."""
+    cudnn: Any = torch.backends.cudnn
+    with contextlib.ExitStack() as stack:
+        for backend in (cudnn, torch.backends.cuda.matmul):
+            try:
+                settings = [(backend, "allow_tf32", backend.allow_tf32, False)]
+            except RuntimeError:
+                parts = (cudnn.conv, cudnn.rnn) if backend is cudnn else (backend,)
+                settings = [(p, "fp32_precision", p.fp32_precision, "ieee") for p in parts]
+            for owner, name, before, exact in settings:
+                if before != exact:
+                    stack.callback(setattr, owner, name, before)
+                    setattr(owner, name, exact)
         yield
 
 

@@ -19,6 +19,7 @@ from pacrobust.core.interfaces import Method
 from pacrobust.core.modes import frozen_statistics
 from pacrobust.core.network import Network
 from pacrobust.core.streams import Streams
+from pacrobust.core.weight_norm import PlainWeightNorm, may_normalize_weights
 from pacrobust.errors import InputError, PacrobustError
 
 
@@ -73,6 +74,7 @@ class Landscape:
         self.method, self.streams, self.statistics = method, streams, statistics
         self.piece_size: int | None = None
         self._context = context
+        self._weight_norm = may_normalize_weights(self.network)
 
     @contextlib.contextmanager
     def measuring(self) -> Iterator[None]:
@@ -112,7 +114,10 @@ class Landscape:
 
     def losses(self, frozen: FrozenBatch) -> Tensor:
         """Return each example's loss. Call it while `measuring`."""
-        with self.streams.as_global("probe", "dropout", *frozen.key):
+        with (
+            self.streams.as_global("probe", "dropout", *frozen.key),
+            PlainWeightNorm() if self._weight_norm else contextlib.nullcontext(),
+        ):
             losses = self.method.loss(self.network, frozen.batch)
         return checked_losses(self.method, losses, frozen.batch)
 

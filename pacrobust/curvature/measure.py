@@ -3,13 +3,16 @@
 import itertools
 import time
 from collections.abc import Callable
+from typing import Any
 
 import attrs
 import numpy as np
 from torch import Tensor
 
 from pacrobust import registry, theory
+from pacrobust.config.describe import to_table
 from pacrobust.config.settings import ProbeSettings
+from pacrobust.core.augment import Augmenter
 from pacrobust.core.context import Context
 from pacrobust.core.feed import Feed
 from pacrobust.core.interfaces import Method
@@ -24,6 +27,8 @@ from pacrobust.curvature.subspace import Floats, Modes
 from pacrobust.results.probe import Probe
 
 DEFAULT_BATCHES = 128
+
+_TIMING_KEYS = ("every", "at", "around_drops", "after_drops")
 
 
 @attrs.frozen(eq=False)
@@ -52,6 +57,8 @@ def measure(
     started, streams = time.perf_counter(), feed.streams
     if settings.loss == "cross-entropy":
         method = registry.create("method", "pgd-at")
+        names = tuple(name for name in feed.augmenter.names if name != "cutmix")
+        feed = attrs.evolve(feed, augmenter=Augmenter(names))  # hard labels
     landscape = Landscape(network, method, context, streams, settings.statistics)
     sample = itertools.islice(feed.reshuffled("probe"), hessian_batches(settings, feed))
     batches = [landscape.freeze(batch, "hessian", i) for i, batch in enumerate(sample)]
@@ -89,7 +96,14 @@ def measure(
 
 def hessian_batches(settings: ProbeSettings, feed: Feed) -> int:
     """Return the size of the Hessian's sample in batches."""
-    return settings.batches or min(DEFAULT_BATCHES, feed.steps)
+    return int(measuring_table(settings, feed.steps)["batches"])
+
+
+def measuring_table(settings: ProbeSettings, steps_per_epoch: int) -> dict[str, Any]:
+    """Return the settings that a probe's figures depend on, with the sample sizes filled in."""
+    table = {key: value for key, value in to_table(settings).items() if key not in _TIMING_KEYS}
+    batches = settings.batches or min(DEFAULT_BATCHES, steps_per_epoch)
+    return table | {"batches": batches, "noise_batches": settings.noise_sample}
 
 
 def _modes(hessian: Hessian, settings: ProbeSettings, step: int) -> Modes:

@@ -63,7 +63,7 @@ class Probe:
 
     @property
     def bound_terms(self) -> theory.BoundTerms | None:
-        """Σλσ² and −Σ ln σ² of the stationary variance, or `None` without one."""
+        """Σλσ² and −Σ ln σ² of the stationary variance, if there is one and all converged."""
         return self._terms(self.variance)
 
     def row(self) -> dict[str, Any]:
@@ -105,6 +105,6 @@ class Probe:
         ]
 
     def _terms(self, variance: Floats) -> theory.BoundTerms | None:
-        if self.no_variance:
+        if self.no_variance or not self.converged.all():
             return None
         return theory.bound_terms(self.eigenvalues, variance, lr=self.lr)

@@ -56,6 +56,13 @@ class EpochRecorder:
         epochs = self.state.run.epochs
         if not epochs.rows or epochs.settings[epochs["settings"][-1]] == self.monitor.table:
             return
+        if self.state.best:
+            text = (
+                f"The scoring changed after {epochs.rows} epochs. Of those, `best` could consider "
+                "only the one that the earlier scoring chose."
+            )
+            if all(note.text != text for note in self.state.run.notes):
+                self.state.run.notes.append(Note("warning", epochs.rows, text))
         for name, best in list(self.state.best.items()):
             judge = Judge(self.trainer.network, self.trainer.feed.streams)
             judge.network.module.load_state_dict(best.weights)

@@ -20,6 +20,7 @@ from pacrobust.errors import InputError, MissingDataError
 from pacrobust.evaluation.monitor import scored_samples
 from pacrobust.results.run import Run
 from pacrobust.runner.certification import Certification
+from pacrobust.runner.changes import as_trained, warn_of_edits
 from pacrobust.runner.faults import before_starting
 from pacrobust.runner.folder import RunFolder, folder_name
 from pacrobust.runner.identity import check_same, file_fingerprints, resolved
@@ -92,7 +93,8 @@ def config_for(job: Job, splits: Splits, device: torch.device) -> RunConfig:
         return resolved(job.config, splits, devices.resolve_precision("auto", device))
     config = resolved(job.config, splits, stored.provenance["precision"])
     check_holds(job, stored, config)
-    return config
+    warn_of_edits(job.folder, stored, config)
+    return as_trained(job.folder, stored, config)
 
 
 def check_holds(job: Job, stored: Run, config: RunConfig) -> None:

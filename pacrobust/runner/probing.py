@@ -1,14 +1,14 @@
 """When a run is probed, and the recording of each probe."""
 
+import contextlib
 import logging
-from typing import Any
-
-import numpy as np
 
 from pacrobust.config.describe import to_table
 from pacrobust.config.settings import ProbeSettings, RunConfig
+from pacrobust.config.structure import build
 from pacrobust.curvature.dynamics import Dynamics
-from pacrobust.curvature.measure import hessian_batches, measure
+from pacrobust.curvature.measure import measure, measuring_table
+from pacrobust.errors import InputError
 from pacrobust.results.run import Note, Run
 from pacrobust.runner import signals
 from pacrobust.runner.assembly import context_of
@@ -18,8 +18,6 @@ from pacrobust.training.schedule import drops_within
 from pacrobust.training.trainer import Trainer
 
 log = logging.getLogger("pacrobust")
-
-_TIMING_KEYS = ("every", "at", "around_drops", "after_drops")
 
 
 def probe_steps(config: RunConfig, steps_per_epoch: int) -> set[int]:
@@ -38,13 +36,17 @@ def probe_steps(config: RunConfig, steps_per_epoch: int) -> set[int]:
     return {step for step in steps if 0 < step <= epochs * steps_per_epoch}
 
 
-def lacks_probe(run: Run, settings: ProbeSettings, trainer: Trainer) -> bool:
-    """Say whether the trainer's present step is still to be probed under these settings."""
-    table = _measuring_table(settings, trainer)
-    if not settings.every or table not in run.probes.settings:
+def lacks_probe(run: Run, settings: ProbeSettings) -> bool:
+    """Say whether the last epoch is still to be probed. Tables show the latest probe."""
+    probes = run.probes
+    if not settings.every or not probes.rows:
         return settings.every > 0
-    same = run.probes["settings"] == run.probes.settings.index(table)
-    return not np.any(same & (run.probes["step"] == trainer.step))
+    latest = probes.settings[probes["settings"][-1]]
+    with contextlib.suppress(InputError):  # a later release may have added an option
+        latest = to_table(build(ProbeSettings, latest))
+    wanted = measuring_table(settings, run.provenance["steps_per_epoch"])
+    same = all(latest.get(key) == value for key, value in wanted.items())
+    return not (same and probes["step"][-1] == run.epochs["step"][-1])
 
 
 def record_probe(run: Run, trainer: Trainer, config: RunConfig, display: Display) -> None:
@@ -70,13 +72,6 @@ def record_probe(run: Run, trainer: Trainer, config: RunConfig, display: Display
         return
     place = {"epoch": context.epoch, "step": trainer.step}
     place["end_of_epoch"] = trainer.step % trainer.feed.steps == 0
-    run.probes.append(place | probe.row(), _measuring_table(config.probe, trainer))
+    run.probes.append(place | probe.row(), measuring_table(config.probe, trainer.feed.steps))
     if probe.no_variance and not any(note.text == probe.no_variance for note in run.notes):
         run.notes.append(Note("probe", context.epoch, probe.no_variance))
-
-
-def _measuring_table(settings: ProbeSettings, trainer: Trainer) -> dict[str, Any]:
-    """Return the settings that a probe's figures depend on, with the sample sizes filled in."""
-    table = {key: value for key, value in to_table(settings).items() if key not in _TIMING_KEYS}
-    batches = hessian_batches(settings, trainer.feed)
-    return table | {"batches": batches, "noise_batches": settings.noise_sample}

@@ -1,29 +1,13 @@
 """Where a run's numbers come from."""
 
-import importlib.metadata
-import platform
 from typing import Any
 
 import attrs
 import torch
 
-from pacrobust.core import device as devices
+from pacrobust.core.environment import environment
 from pacrobust.core.splits import Splits
-from pacrobust.discovery.index import index
 from pacrobust.training.trainer import Trainer
-
-
-def environment(device: torch.device) -> dict[str, Any]:
-    """Describe the software and hardware that bit-exact results depend on."""
-    names = ("pacrobust", "torch", "timm", "numpy")
-    versions = {name: importlib.metadata.version(name) for name in names}
-    return {
-        "versions": {"python": platform.python_version(), **versions},
-        "plugins": dict(index().versions),
-        "device": device.type,
-        "hardware": devices.describe(device),
-        "threads": torch.get_num_threads(),
-    }
 
 
 def describe_run(trainer: Trainer, splits: Splits) -> dict[str, Any]:

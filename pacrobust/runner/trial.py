@@ -15,6 +15,7 @@ from pacrobust.results.run import Run
 from pacrobust.runner import checkpoint, provenance
 from pacrobust.runner.assembly import assemble
 from pacrobust.runner.certification import Certification, lacks_certificate
+from pacrobust.runner.changes import bring_up_to_date
 from pacrobust.runner.display import Display
 from pacrobust.runner.epochs import EpochRecorder
 from pacrobust.runner.final import FinalEvaluation, is_scored
@@ -91,10 +92,11 @@ class Trial:
 
     def _complete_network(self, state: State | None) -> State:
         state, trainer = self._resume(state)
+        probed = probe_steps(self.config, trainer.feed.steps)
+        if trainer.step in probed and lacks_probe(state.run, self.config.probe):
+            self._probe_epoch(state, trainer)
         if trainer.epoch < self.config.train.epochs:
-            self._train(state, trainer)
-        elif lacks_probe(state.run, self.config.probe, trainer):
-            record_probe(state.run, trainer, self.config, self.display)
+            self._train(state, trainer, probed)
         FinalEvaluation(
             state,
             self.config.evaluate,
@@ -108,15 +110,16 @@ class Trial:
         return state
 
     def _is_done(self, run: Run) -> bool:
-        same_probe = run.config["probe"] == to_table(self.config.probe)
         return (
             run.status == "finished"
             and is_scored(run, self.config.evaluate)
-            and (same_probe or not self.config.probe.every)
+            and not lacks_probe(run, self.config.probe)
         )
 
     def _without_checkpoint(self, stored: Run) -> Run:
-        done = self._skips_network(stored) or self._is_done(stored)
+        scored = stored.status == "finished" and is_scored(stored, self.config.evaluate)
+        unchanged = stored.config["probe"] == to_table(self.config.probe)
+        done = self._skips_network(stored) or self._is_done(stored) or (scored and unchanged)
         if stored.status == "diverged" or (done and not lacks_certificate(stored, self.config)):
             return stored
         raise InputError(
@@ -143,6 +146,7 @@ class Trial:
         elif state.trainer:
             trainer.load_state_dict(checkpoint.to_device(state.trainer, self.device))
             provenance.note_resumption(state.run.provenance, self.device, trainer.epoch)
+        bring_up_to_date(state.run, config)
         state.run.config, state.run.status = self._table(), "running"
         self.folder.commit(state)
         return state, trainer
@@ -169,12 +173,11 @@ class Trial:
                     )
                 checked_points(attack, points, batch.images, trainer.threat)
 
-    def _train(self, state: State, trainer: Trainer) -> None:
+    def _train(self, state: State, trainer: Trainer, probed: set[int]) -> None:
         config, display, run = self.config, self.display, state.run
         monitor = Monitor(self.splits, trainer.threat, config.evaluate, self.device)
         recorder = EpochRecorder(state, config, trainer, monitor, display)
         recorder.rejudge_best()
-        probed = probe_steps(config, trainer.feed.steps)
         with display.epochs(self.job.title, trainer.epoch, config.train.epochs):
             while trainer.epoch < config.train.epochs:
                 with display.stage("train", trainer.feed.steps):
@@ -183,12 +186,17 @@ class Trial:
                         if trainer.step in probed and trainer.step % trainer.feed.steps:
                             record_probe(run, trainer, config, display)
                 recorder.record()
-                if trainer.step in probed:
-                    record_probe(run, trainer, config, display)
                 state.trainer = trainer.state_dict()
                 self._keep(state, trainer.summary.epoch)
                 self.folder.commit(state)
+                if trainer.step in probed:
+                    self._probe_epoch(state, trainer)
                 display.epoch_done(run)
+
+    def _probe_epoch(self, state: State, trainer: Trainer) -> None:
+        """Probe an epoch that is already committed, since a probe may outlast a job's time."""
+        record_probe(state.run, trainer, self.config, self.display)
+        self.folder.commit(state)
 
     def _keep(self, state: State, epoch: int) -> None:
         """Save a kept epoch before its commit, since no later checkpoint could rebuild it."""

@@ -23,7 +23,7 @@ log = logging.getLogger("pacrobust")
 
 Work = Callable[[], Batch]
 
-_SAME_IN_EVERY_STEP = ("threat", "generator", "statistics")
+_SAME_IN_EVERY_STEP = ("threat", "generator", "statistics", "float32")
 
 
 class CapturedPerturb:

@@ -1,5 +1,6 @@
 """The training loop."""
 
+import contextlib
 import math
 import time
 from collections.abc import Iterator
@@ -91,7 +92,11 @@ class Trainer:
     def take_step(self, batch: Batch, context: Context, lr: float) -> Tensor:
         """Take one step at this rate, and return the batch's losses."""
         self.network.train()
-        with self.feed.streams.as_global("dropout", context.step):
+        exact = self.network.precision == "float32"
+        with (
+            self.feed.streams.as_global("dropout", context.step),
+            devices.true_float32(self.network.device) if exact else contextlib.nullcontext(),
+        ):
             perturb = self._captured or self.method.perturb
             batch = checked_batch(self.method, perturb(self.network, batch, context))
             self.optimizer.zero_grad()
@@ -103,7 +108,7 @@ class Trainer:
                 weight.grad = None if weight.grad is None else _aligned(weight.grad, weight)
         self.optimizer.step()
         if self.average:
-            self.average.update(self.network)
+            self.average.update(self.network, context.step)
         return checked_losses(self.method, losses, batch).detach()
 
     def state_dict(self) -> dict[str, Any]:

@@ -74,6 +74,8 @@ def test_options_merge_into_a_fields_own_default():
         ("evaluate.pr.radii = [8]", 'Did you mean "8/255"'),
         ('evaluate.attacks = ["pdg"]', "Did you mean 'pgd'"),
         ("probe = { top = 20, batches = 20 }", "more than 20 batches"),
+        ('threat.norm = "l2"', "Give L2 its own"),
+        ('evaluate.pr.norm = "l2"', "Give L2 its own"),
         ("train = 3", "Expected a table"),
         ("trian = {}", "Did you mean 'train'"),
     ],
@@ -113,9 +115,12 @@ def test_a_grid_expands_to_its_product(load):
     assert found == {f"g-size={s}-lr={r}": (s, r) for s in (1, 2) for r in (3, 4)}
 
 
-def test_set_may_not_collapse_a_grid(load):
+@pytest.mark.parametrize("change", ["train.lr=1", "train={lr=1}", "model.name=mlp", "model=mlp"])
+def test_set_may_not_collapse_a_grid(load, change):
+    grid = '[runs.g]\nmethod = "awp"\ngrid = { train.lr = [3, 4], model = ["mlp", "wrn"] }'
+    assert len(load(HEAD + grid, "train.epochs=1", "model.widths=[3]")) == 4
     with pytest.raises(pr.InputError, match="all the same"):
-        load(HEAD + '[runs.g]\nmethod = "awp"\ngrid.train.lr = [3, 4]', "train.lr=1")
+        load(HEAD + grid, change)
 
 
 def test_extends_inherits_defaults_and_chosen_runs(load):

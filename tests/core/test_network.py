@@ -116,3 +116,20 @@ def test_streaming_from_a_memory_map_gives_the_resident_batches(tmp_path):
         assert sorted(labels.tolist()) == list(range(3, 20))
         expected = torch.from_numpy(pixels[labels.numpy()]).permute(0, 3, 1, 2) / 255
         assert torch.equal(torch.cat([batch.images for batch in batches]), expected)
+
+
+def test_tf32_is_off_inside_and_restored_after():
+    before = torch.backends.cudnn.allow_tf32
+    with devices.without_tf32():
+        assert not torch.backends.cudnn.allow_tf32
+    assert (before, torch.backends.cudnn.allow_tf32) == (True, True)
+
+
+def test_tf32_that_was_turned_on_by_the_newer_flag_is_off_inside_too(monkeypatch):
+    matmul = torch.backends.cuda.matmul
+    if not hasattr(torch.backends, "fp32_precision"):
+        pytest.skip("this torch has only the older flags")
+    monkeypatch.setattr(matmul, "fp32_precision", "tf32")
+    with devices.without_tf32():
+        assert matmul.fp32_precision == "ieee"
+    assert matmul.fp32_precision == "tf32"

@@ -146,3 +146,11 @@ class Careless(pr.Estimator):
 def test_an_estimator_that_returns_one_vector_twice_is_refused(hessian):
     with pytest.raises(pr.PacrobustError, match="orthonormal"):
         find_modes(hessian, Careless(), 2, torch.Generator())
+
+
+def test_weight_norm_gets_its_true_symmetric_hessian():
+    layer = nn.utils.parametrizations.weight_norm
+    network = network_of(lambda: nn.Sequential(nn.Flatten(), layer(nn.Linear(16, 3))))
+    hessian = hessian_of(network, feed_of(random_split(12), 12), "standard")
+    matrix = hessian(torch.eye(hessian.size))
+    assert torch.allclose(matrix, matrix.T, atol=1e-5)

@@ -126,6 +126,8 @@ def test_another_optimiser_gets_curvature_and_noise_and_a_reason(train, reason, 
 def test_too_few_iterations_are_flagged_and_not_shown_as_an_answer():
     probe = Regression().probe(0.01, top=1, estimator={"name": "power", "iterations": 1}).probe
     assert not probe.converged[0]
+    assert probe.bound_terms is None
+    assert np.isnan(probe.row()["trace_term"])
     assert "unconverged" in repr(probe)
     assert f"{probe.eigenvalues[0]:.4g}" not in repr(probe)
 

@@ -50,11 +50,11 @@ def test_it_trains_as_a_plain_loop_does(settings, make):
 
 
 def test_the_average_trails_weights_and_buffers():
-    trainer = trainer_of(ema=0.75)
+    trainer = trainer_of(ema=0.2)
     expected = copy.deepcopy(trainer.network.state_dict())
-    for _ in trainer.train_epoch():
+    for _, decay in zip(trainer.train_epoch(), (1 / 10, 2 / 11, 0.2), strict=True):
         for key, value in trainer.network.state_dict().items():
-            expected[key] = 0.75 * expected[key] + 0.25 * value if value.dim() else value
+            expected[key] = decay * expected[key] + (1 - decay) * value if value.dim() else value
     torch.testing.assert_close(trainer.average.network.state_dict(), expected)
 
 

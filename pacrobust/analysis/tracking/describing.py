@@ -1,12 +1,9 @@
 """A tracked run's config and provenance, under the keys that a suite's runs have."""
 
-import importlib.metadata
 import math
-import platform
 from typing import Any
 
 import attrs
-import torch
 
 from pacrobust.analysis.adopting import Adopted
 from pacrobust.analysis.copying import unwrapped
@@ -15,9 +12,8 @@ from pacrobust.analysis.tracking.optimizers import Reading
 from pacrobust.analysis.tracking.subject import Subject
 from pacrobust.config.describe import to_table, to_toml
 from pacrobust.config.tables import flatten
-from pacrobust.core import device as devices
 from pacrobust.core.data import Normalization
-from pacrobust.discovery.index import index
+from pacrobust.core.environment import environment
 from pacrobust.results.run import Run
 
 _UNSEEN = "unknown"
@@ -46,14 +42,8 @@ def train_table(subject: Subject, reading: Reading, entries: list[Entry]) -> dic
 def provenance_of(subject: Subject, adopted: Adopted, suite: str) -> dict[str, Any]:
     """Describe the network, the data and the environment."""
     splits, network = subject.splits, adopted.network
-    names = ("pacrobust", "torch", "timm", "numpy")
-    versions = {name: importlib.metadata.version(name) for name in names}
     return {
-        "versions": {"python": platform.python_version(), **versions},
-        "plugins": dict(index().versions),
-        "device": network.device.type,
-        "hardware": devices.describe(network.device),
-        "threads": torch.get_num_threads(),
+        **environment(network.device),
         "precision": _UNSEEN,
         "parameters": sum(p.numel() for p in network.parameters() if p.requires_grad),
         "normalization": attrs.asdict(Normalization()),

@@ -12,7 +12,6 @@ from pacrobust.analysis.copying import private_copy
 from pacrobust.analysis.feeding import feed_of
 from pacrobust.analysis.inputs import Examples
 from pacrobust.analysis.tracking.optimizers import parameters_of
-from pacrobust.config.describe import to_table
 from pacrobust.config.settings import EvaluateSettings, ProbeSettings, TrainSettings
 from pacrobust.core.context import Context
 from pacrobust.core.interfaces import Method
@@ -21,7 +20,7 @@ from pacrobust.core.splits import Splits
 from pacrobust.core.streams import Streams
 from pacrobust.core.threat import Threat
 from pacrobust.curvature.dynamics import Dynamics
-from pacrobust.curvature.measure import hessian_batches, measure
+from pacrobust.curvature.measure import measure, measuring_table
 from pacrobust.evaluation.judge import Judge
 from pacrobust.evaluation.monitor import Monitor, scored_samples
 from pacrobust.evaluation.scoring import Scorer
@@ -29,8 +28,6 @@ from pacrobust.results.probe import Probe
 from pacrobust.results.score import Score
 
 Weights = dict[str, Tensor]
-
-_TIMING_KEYS = ("every", "at", "around_drops", "after_drops")
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -83,9 +80,7 @@ class Subject:
         generator, step = feed.streams.on_device("context"), len(dynamics.rates)
         context = Context(threat=self.threat, generator=generator, epoch=epoch, step=step)
         probe = measure(adopted.network, self.method, feed, context, dynamics, settings).probe
-        table = {key: value for key, value in to_table(settings).items() if key not in _TIMING_KEYS}
-        sizes = {"batches": hessian_batches(settings, feed), "noise_batches": settings.noise_sample}
-        return probe, table | sizes
+        return probe, measuring_table(settings, feed.steps)
 
     def score(self, weights: Weights | None, epoch: int) -> Score:
         """Run the final attacks and PR."""

@@ -8,8 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+
+
+def may_normalize_weights(model: nn.Module) -> bool:
+    """Say whether a model has the parameters that either of torch's `weight_norm`s makes."""
+    return any(name.endswith(("_g", ".original0")) for name, _ in model.named_parameters())
 
 
 class PlainWeightNorm(TorchFunctionMode):

@@ -1,0 +1,23 @@
+"""The software and hardware that bit-exact results depend on."""
+
+import importlib.metadata
+import platform
+from typing import Any
+
+import torch
+
+from pacrobust.core import device as devices
+from pacrobust.discovery.index import index
+
+
+def environment(device: torch.device) -> dict[str, Any]:
+    """Describe this process, for a run's provenance."""
+    names = ("pacrobust", "torch", "timm", "numpy")
+    versions = {name: importlib.metadata.version(name) for name in names}
+    return {
+        "versions": {"python": platform.python_version(), **versions},
+        "plugins": dict(index().versions),
+        "device": device.type,
+        "hardware": devices.describe(device),
+        "threads": torch.get_num_threads(),
+    }
