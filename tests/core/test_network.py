@@ -125,11 +125,12 @@ def test_tf32_is_off_inside_and_restored_after():
     assert (before, torch.backends.cudnn.allow_tf32) == (True, True)
 
 
-def test_tf32_that_was_turned_on_by_the_newer_flag_is_off_inside_too(monkeypatch):
+def test_tf32_that_was_turned_on_by_the_newer_flag_is_off_inside_too(request):
     matmul = torch.backends.cuda.matmul
     if not hasattr(torch.backends, "fp32_precision"):
         pytest.skip("this torch has only the older flags")
-    monkeypatch.setattr(matmul, "fp32_precision", "tf32")
+    before, matmul.fp32_precision = matmul.fp32_precision, "tf32"
+    request.addfinalizer(lambda: setattr(matmul, "fp32_precision", before))
     with devices.without_tf32():
         assert matmul.fp32_precision == "ieee"
     assert matmul.fp32_precision == "tf32"
