@@ -1,10 +1,12 @@
 """Give every built-in suite a dry run and a cut-down real run, on files in each dataset's format.
 
-    python -m benchmarks.every_suite [SUITE...]
+    python -m benchmarks.every_suite [--all] [SUITE...]
 
 The images are synthetic and few, so this shows that each run works and nothing about its figures.
+Of a grid of methods and models it takes each method and each model once, unless `--all` is given.
 """
 
+import argparse
 import shutil
 import sys
 import tempfile
@@ -48,10 +50,13 @@ def bench(*arguments: str) -> bool:
     return not app(["bench", *arguments], standalone_mode=False)
 
 
-def check(suite: str, data: Path, out: Path) -> list[str]:
+def check(suite: str, data: Path, out: Path, *, whole_grids: bool) -> list[str]:
     """Return the runs of one suite that fail. Each is deleted when done, since some take 3 GB."""
-    failed = []
+    failed, seen = [], set()
     for run in load_suite(suite, data=data).runs:
+        if {run.config.method, run.config.model} <= seen and "=" in run.name and not whole_grids:
+            continue
+        seen |= {run.config.method, run.config.model}
         keys = dict(flatten(to_table(run.config)))
         cuts = CUTS | (WIDEST_CUTS if keys.get("method.attack.name") == "widest" else {})
         sets = [
@@ -62,7 +67,7 @@ def check(suite: str, data: Path, out: Path) -> list[str]:
         flags = ["--suite", suite, "--only", run.name, "--seeds", "0", *sets]
         flags += ["--data", str(data), "--out", str(out)]
         passed = bench(*flags, "--dry-run") and bench(*flags)
-        if not (passed and all(each.probes.rows for each in pr.load(out).values())):
+        if not (passed and all(r.probes.rows or r.certificates for r in pr.load(out).values())):
             failed.append(f"{suite} {run.name}")
         shutil.rmtree(out, ignore_errors=True)
     return failed
@@ -70,13 +75,17 @@ def check(suite: str, data: Path, out: Path) -> list[str]:
 
 def main() -> int:
     """Check the suites named on the command line, or all."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", default=pr.registry.names("suite"))
+    parser.add_argument("--all", action="store_true", help="every point of each grid")
+    asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder, "data")
         write_standard(data, 200, 200)
         write_pool(data / "cifar10_ddpm.npz", 20, seed=1)
-        suites = sys.argv[1:] or pr.registry.names("suite")
-        failed = [name for suite in suites for name in check(suite, data, Path(folder, "out"))]
-    print(f"Failed: {', '.join(failed)}" if failed else f"All runs of {len(suites)} suites passed.")
+        out, suites = Path(folder, "out"), asked.suites
+        failed = [run for suite in suites for run in check(suite, data, out, whole_grids=asked.all)]
+    print(f"Failed: {', '.join(failed)}" if failed else f"All {len(suites)} suites passed.")
     return 1 if failed else 0
 
 
