@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
+from pacrobust.core.memory import is_out_of_memory
 from pacrobust.curvature.gates import Gates, is_smooth
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import FrozenBatch
-from pacrobust.curvature.memory import is_out_of_memory
 from pacrobust.curvature.rules import no_recomputation
 
 _STEPS = tuple(1e-3 / 2.5**power for power in range(8))  # as shares of the weights' norm

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from pacrobust.core.memory import is_out_of_memory
 from pacrobust.curvature.landscape import FrozenBatch, Landscape
-from pacrobust.curvature.memory import is_out_of_memory
 from pacrobust.curvature.rules import lean_rules
 
 

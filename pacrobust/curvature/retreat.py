@@ -8,9 +8,9 @@ from typing import TypeVar
 import torch
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from pacrobust.core.memory import is_out_of_memory
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import FrozenBatch, Landscape, cut
-from pacrobust.curvature.memory import is_out_of_memory
 from pacrobust.errors import PacrobustError
 
 log = logging.getLogger("pacrobust")

@@ -19,12 +19,13 @@ from pacrobust.core.batch import Batch
 from pacrobust.core.contract import checked_points
 from pacrobust.core.device import true_float32
 from pacrobust.core.interfaces import Attack
+from pacrobust.core.memory import is_out_of_memory
 from pacrobust.core.network import Network
 from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
 from pacrobust.core.threat import Threat
 from pacrobust.evaluation import shortcuts
-from pacrobust.evaluation.pieces import InPieces, is_out_of_memory
+from pacrobust.evaluation.pieces import InPieces
 from pacrobust.results.outcomes import Flags, Outcome
 
 log = logging.getLogger("pacrobust")

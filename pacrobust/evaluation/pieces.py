@@ -23,9 +23,3 @@ class InPieces(nn.Module):
         if len(pieces) > 1 and torch.is_grad_enabled() and images.requires_grad:
             return torch.cat([checkpoint(self.model, each, use_reentrant=False) for each in pieces])
         return torch.cat([self.model(each) for each in pieces])
-
-
-def is_out_of_memory(error: RuntimeError) -> bool:
-    """Recognise CUDA's, MPS's and the host's refusals of memory."""
-    signs = ("out of memory", "can't allocate memory", "not enough memory", "ALLOC_FAILED")
-    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)

@@ -29,6 +29,7 @@ class Costs:
         step: In a training step.
         noise: In a probe's batch for gradient noise.
         product: In a Hessian product.
+        search: In a product of the estimator's search, which may be a cheaper one.
         forward: In a forward pass of an evaluation.
         gradient: In a forward and backward pass of an evaluation.
         scaled: Whether any was timed on a smaller batch than the real one.
@@ -37,12 +38,13 @@ class Costs:
     step: float
     noise: float
     product: float
+    search: float
     forward: float
     gradient: float
     scaled: bool
 
 
-def time_costs(trainer: Trainer) -> Costs:
+def time_costs(trainer: Trainer, estimator: Estimator) -> Costs:
     """Time each piece of work. The trainer takes real steps, at a rate of 0."""
     feed, context = trainer.feed, context_of(trainer)
     landscape = Landscape(trainer.network, trainer.method, context, feed.streams)
@@ -61,10 +63,15 @@ def time_costs(trainer: Trainer) -> Costs:
     noise = step
     if trainer.network.precision != "float32":
         noise = stopwatch.each(lambda batch: landscape.gradient(landscape.freeze(batch)), size)
+    product = stopwatch.each(lambda b: Hessian(landscape, [FrozenBatch(b, ())], 0)(vector), size)
+    search = product
+    if estimator.accepts_approximation(Hessian(landscape, [], 0)):
+        search = stopwatch.each(lambda batch: landscape.gradient(FrozenBatch(batch, ())), size)
     return Costs(
         step=step,
         noise=noise,
-        product=stopwatch.each(lambda b: Hessian(landscape, [FrozenBatch(b, ())], 0)(vector), size),
+        product=product,
+        search=search,
         forward=stopwatch.each(lambda batch: score(batch, False), BATCH_SIZE),
         gradient=stopwatch.each(lambda batch: score(batch, True), BATCH_SIZE),
         scaled=stopwatch.scaled,
@@ -88,10 +95,10 @@ def count_passes(
 
 
 def count_products(estimator: Estimator, top: int) -> int:
-    """Return the products that a probe takes on a spectrum that decays as networks' do."""
+    """Return the products that a search takes on a spectrum that decays as networks' do."""
     operator = _PowerLaw(size=max(1000, 4 * top))
     estimator.solve(operator, top, generator=torch.Generator())
-    return operator.products + top
+    return operator.products
 
 
 class _Stopwatch:

@@ -96,11 +96,13 @@ def _need(job: Job, campaign: Campaign, passes: dict[str, tuple[float, float]]) 
     config = config_for(job, splits, device)
     setup = RunSetup(config=config, splits=splits, library=campaign.library, device=device)
     trainer = assemble(config, job.seed, splits, device, setup)
-    costs, feed, train, probe = time_costs(trainer), trainer.feed, config.train, config.probe
+    feed, train, probe = trainer.feed, config.train, config.probe
+    costs = time_costs(trainer, probe.estimator)
     sample = hessian_batches(probe, feed)
     one_probe = train.batch_size * (
         (sample + probe.noise_sample) * costs.noise
-        + sample * count_products(probe.estimator, probe.top) * costs.product
+        + sample * probe.top * costs.product
+        + sample * count_products(probe.estimator, probe.top) * costs.search
     )
     weights = sum(t.numel() * t.element_size() for t in trainer.network.state_dict().values())
     sets = 4 if train.ema else 2
@@ -142,10 +144,12 @@ def _certifying_seconds(job: Job, config: RunConfig, campaign: Campaign, costs: 
 def _evaluation_seconds(
     config: RunConfig, splits: Splits, costs: Costs, passes: dict[str, tuple[float, float]]
 ) -> float:
-    def per_image(attack: Attack) -> float:
-        key = repr((to_table(attack), splits.spec, config.threat))
+    def per_image(attack: Attack, stop_early: bool = False) -> float:
+        key = repr((to_table(attack), splits.spec, config.threat, stop_early))
         if key not in passes:
-            passes[key] = count_passes(attack, threat_of(config), splits.spec)
+            passes[key] = count_passes(
+                attack, threat_of(config), splits.spec, stop_early=stop_early
+            )
         return (passes[key][0] + 2) * costs.forward + passes[key][1] * costs.gradient
 
     settings, test = config.evaluate, len(splits.test)
@@ -154,7 +158,7 @@ def _evaluation_seconds(
     each_epoch = sum(sizes.values()) * (per_image(settings.attack) + costs.forward)
     pr_images = (settings.pr.size or test) + min(sizes["train"], settings.pr.size or test)
     pr = len(settings.pr.radii) * settings.pr.draws * pr_images * costs.forward
-    final = test * sum(map(per_image, settings.attacks)) + pr
+    final = test * sum(per_image(attack, stop_early=True) for attack in settings.attacks) + pr
     finals = 2 if scored_epochs and sizes["val"] else 1
     return (scored_epochs * each_epoch + finals * final) * (2 if config.train.ema else 1)
 
