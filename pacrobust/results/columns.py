@@ -47,6 +47,12 @@ class Columns(Mapping[str, NDArray[Any]]):
         """The number of rows."""
         return len(self._columns.get("settings", ()))
 
+    def merge_equal_settings(self) -> None:
+        """Let rows whose tables of settings have become equal share the first of them."""
+        if self.rows:
+            first = np.array([self.settings.index(table) for table in self.settings])
+            self._columns["settings"] = first[self._columns["settings"]]
+
     def append(self, row: Mapping[str, ArrayLike], settings: dict[str, Any]) -> None:
         """Add a row that was measured under these settings."""
         if settings not in self.settings:

@@ -63,6 +63,7 @@ def bring_up_to_date(run: Run, config: RunConfig) -> None:
         for table in columns.settings:
             with contextlib.suppress(InputError):
                 table[kind] = to_table(build_component(kind, table[kind]))
+        columns.merge_equal_settings()
 
 
 def as_trained(folder: Path, run: Run, config: RunConfig) -> RunConfig:

@@ -91,6 +91,9 @@ def test_columns_pad_what_was_not_measured_and_mark_a_change_of_settings():
     np.testing.assert_equal(columns["ok"], [[True, False], [True, True]])
     np.testing.assert_equal([columns["old"], columns["new"]], [[1, np.nan], [np.nan, 5]])
     assert [columns.settings[i]["top"] for i in columns["settings"]] == [1, 2]
+    columns.settings[0]["top"] = 2
+    columns.merge_equal_settings()
+    assert columns["settings"].tolist() == [0, 0]
 
 
 def test_an_accuracys_interval_is_clopper_and_pearsons():
