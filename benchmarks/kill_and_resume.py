@@ -15,7 +15,6 @@ import multiprocessing
 import random
 import signal
 import tempfile
-import time
 from pathlib import Path
 
 import h5py
@@ -167,9 +166,7 @@ def kill_and_resume(root: Path, kills: int, seed: int = 0) -> collections.Counte
     runs = list(bench(suite, reference).values())
     whole = [(run.status, run.notes) for run in runs] == [("finished", [])] * 2
     require(whole and runs[0].probes.rows == 3, "The uninterrupted suite is not whole.")
-    started = time.monotonic()
-    attempt(suite, root / "timed", None)
-    longest = (time.monotonic() - started) * 0.5
+    longest = 1.0
     counts, delays = collections.Counter[str](), random.Random(seed)
     while counts["kills"] < kills:
         out, kept, killed = root / f"round-{counts['suites compared']}", 0, True
@@ -177,6 +174,8 @@ def kill_and_resume(root: Path, kills: int, seed: int = 0) -> collections.Counte
             delay = delays.uniform(0, longest) if counts["kills"] < kills else None
             killed, begun = attempt(suite, out, delay)
             before, kept = kept, open_everything(out)
+            # The delays follow the machine's pace, so that kills land all over the suite.
+            longest *= 1.1 if killed and kept == before else 0.9
             lost = before + begun - kept
             require(0 <= lost <= min(begun, killed), f"A kill lost {lost} epochs.")
             counts.update(["kills", moment(out)] if killed else [])

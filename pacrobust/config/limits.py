@@ -8,11 +8,11 @@ from pacrobust.config.structure import KeyedError
 
 MAX_REAL = 1e12
 MAX_COUNTS = {
-    2000: ("model.depth", "model.depths"),
+    2000: ("model.depth", "model.depths", "model.stem_stride"),
     10**5: ("*.epochs", "model.width", "model.resize", "*.top"),
     10**6: ("*.batch_size", "*batches", "*steps", "*.restarts", "*.candidates", "*.iterations"),
     10**7: ("model.widths", "evaluate.pr.draws", "*.draw_size"),
-    10**9: ("certify.draws", "model.stem_stride"),
+    10**9: ("certify.draws",),
 }
 
 
