@@ -25,7 +25,7 @@ class LayeredProbe(Probe):
     layers: dict[str, Floats]
 
     def __repr__(self) -> str:
-        rows = [[i + 1, *self._largest(i)] for i in np.flatnonzero(self.converged)]
+        rows = [[i + 1, *self._largest(int(i))] for i in np.flatnonzero(self.converged)]
         headers = ["mode", "most of its eigenvector", "then", "then"]
         table = tabulate(rows, headers[: 1 + min(_SHOWN, len(self.layers))], disable_numparse=True)
         return Probe.__repr__(self) + (f"\n\n{table}" if rows else "")

@@ -97,6 +97,7 @@ def true_float32(device: torch.device) -> Iterator[None]:
 def without_tf32() -> Iterator[None]:
     """Use torch's older flags, which cannot be read once a user has set the newer ones."""
     cudnn: Any = torch.backends.cudnn
+    settings: list[tuple[object, str, object, object]]
     with contextlib.ExitStack() as stack:
         for backend in (cudnn, torch.backends.cuda.matmul):
             try:

@@ -20,6 +20,7 @@ from pacrobust.analysis.certificates.witness import pools_of
 from pacrobust.config.describe import label_of, name_of
 from pacrobust.config.settings import RunConfig
 from pacrobust.core.data import Normalization, Split
+from pacrobust.core.environment import environment
 from pacrobust.core.network import Network, build_network
 from pacrobust.core.splits import Splits
 from pacrobust.core.streams import Streams
@@ -28,7 +29,7 @@ from pacrobust.errors import InputError
 from pacrobust.results.certificate import Certificate
 from pacrobust.results.run import Run
 from pacrobust.results.store import DamagedFileError
-from pacrobust.runner import checkpoint, provenance
+from pacrobust.runner import checkpoint
 from pacrobust.runner.display import Display
 from pacrobust.runner.final import COMMIT_SECONDS
 from pacrobust.runner.folder import RunFolder, State
@@ -162,7 +163,7 @@ class Certification:
             pretrained=pretrained,
             start_name=start_name,
             identity={"files": file_fingerprints(self._recipe)},
-            environment=provenance.environment(self.device),
+            environment=environment(self.device),
         )
 
     def initial_network(self) -> Network:

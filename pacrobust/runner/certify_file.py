@@ -8,10 +8,11 @@ from pacrobust.analysis.certificates.standalone import PlainSetups, usual_method
 from pacrobust.analysis.certificates.task import Task
 from pacrobust.config.describe import to_table
 from pacrobust.core.data import Split
+from pacrobust.core.environment import environment
 from pacrobust.core.streams import Streams
 from pacrobust.errors import InputError
 from pacrobust.results.store import FILE_NAME, read_run
-from pacrobust.runner import checkpoint, provenance
+from pacrobust.runner import checkpoint
 from pacrobust.runner.certification import (
     IMAGES_IN_WORDS,
     WORK_FOLDER,
@@ -79,5 +80,5 @@ def _task(target: Target) -> Task:
         provisos=("the given weights were neither trained nor chosen on these images",),
         start_name=f"the weights in {target.path.name}",
         identity={"dataset": to_table(config.dataset)},
-        environment=provenance.environment(network.device),
+        environment=environment(network.device),
     )

@@ -152,7 +152,7 @@ def test_a_tracked_run_has_the_columns_and_keys_of_a_suites(whole, tmp_path):
     ours, theirs = whole[2], bench(tmp_path, train__epochs=1)["at", 0]
     assert set(ours.epochs) == {*theirs.epochs, "log_answer"}
     assert set(ours.probes) == set(theirs.probes)
-    assert set(ours.provenance) == {*theirs.provenance, "tracked"}
+    assert set(ours.provenance) == {*theirs.provenance, "tracked"} - {"code"}
     assert set(ours.config) == set(theirs.config)
     assert set(ours.config["train"]) == set(theirs.config["train"])
     assert f"{100 * ours.evaluation['last'].robust_accuracy:.1f}" in summarize([ours])

@@ -33,7 +33,8 @@ class Visit:
         (slope,) = torch.autograd.grad(self._tracked.sum(), self._logits)
         slope = desaturate(slope, self.logits)
         (gradient,) = torch.autograd.grad(self._logits, self._inputs, slope, materialize_grads=True)
-        return gradient.contiguous()  # as the points are: mixing layouts slows every later pass
+        # Contiguous as the points are, since mixing layouts slows every later pass.
+        return gradient.detach().contiguous()
 
 
 @attrs.frozen(eq=False)

@@ -20,5 +20,5 @@ class Mart(PgdAt):
         labels = batch.labels[:, None]
         rival = perturbed.softmax(1).scatter(1, labels, 0.0).amax(1)
         doubt: Tensor = 1 - clean.softmax(1).gather(1, labels)[:, 0]
-        boosted = batch.cross_entropy(perturbed) - (1.0001 - rival).log()
+        boosted: Tensor = batch.cross_entropy(perturbed) - (1.0001 - rival).log()
         return boosted + self.weight * kl_divergence(clean, perturbed) * doubt
