@@ -1,8 +1,12 @@
+import copy
 import os
 from pathlib import Path
 
+import attrs
 import pytest
 from hypothesis import settings
+
+from pacrobust.discovery.index import index
 
 # Test processes run side by side, and idle OpenMP threads would spin against each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -26,6 +30,17 @@ def _private_folders(tmp_path_factory):
         patch.setenv("PACROBUST_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("PACROBUST_DATA", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _own_registry():
+    """Forget what a module registers, since every run records the plugins of its process."""
+    before = {
+        name: copy.copy(value) for name, value in attrs.asdict(index(), recurse=False).items()
+    }
+    yield
+    for name, value in before.items():
+        setattr(index(), name, value)
 
 
 @pytest.fixture(scope="session")
