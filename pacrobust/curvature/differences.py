@@ -10,6 +10,7 @@ from pacrobust.core.memory import is_out_of_memory
 from pacrobust.curvature.gates import Gates, is_smooth
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import FrozenBatch
+from pacrobust.curvature.projection import project
 from pacrobust.curvature.rules import no_recomputation
 
 _STEPS = tuple(1e-3 / 2.5**power for power in range(8))  # as shares of the weights' norm
@@ -126,4 +127,4 @@ class Differences:
 
 
 def _length(tensor: Tensor) -> float:
-    return float(torch.linalg.vector_norm(tensor))
+    return float(project(tensor.reshape(1, -1), tensor.reshape(-1)).sqrt())

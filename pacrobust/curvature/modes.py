@@ -9,6 +9,7 @@ from pacrobust.config.describe import name_of
 from pacrobust.core.interfaces import Estimator, Operator
 from pacrobust.curvature.differences import Differences
 from pacrobust.curvature.hessian import Hessian
+from pacrobust.curvature.projection import project
 from pacrobust.curvature.subspace import Modes, Subspace
 from pacrobust.errors import InputError, PacrobustError
 
@@ -80,7 +81,8 @@ def _propose(
 
 def _check_orthonormal(estimator: Estimator, vectors: Tensor, shape: tuple[int, int]) -> None:
     identity = torch.eye(shape[0], device=vectors.device)
-    if vectors.shape != shape or not (vectors @ vectors.T - identity).abs().max() < 1e-2:
+    errors = (project(vectors, row) - unit for row, unit in zip(vectors, identity, strict=True))
+    if vectors.shape != shape or not all(error.abs().max() < 1e-2 for error in errors):
         raise PacrobustError(
             f"The estimator '{name_of(estimator)}' did not return {shape[0]} orthonormal rows of "
             f"length {shape[1]}. If the weights have not diverged, that is a fault in it."

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pacrobust.curvature.landscape import FrozenBatch, Landscape
+from pacrobust.curvature.projection import project
 
 
 def noise_matrix(
@@ -21,7 +22,7 @@ def noise_matrix(
     for frozen in batches:
         gradient = landscape.gradient(frozen)
         with landscape.measuring():
-            projections.append(vectors @ gradient.to(vectors.device))
+            projections.append(project(vectors, gradient.to(vectors.device)))
         tick()
     samples = torch.stack(projections).cpu().numpy().astype(np.float64)
     return np.atleast_2d(np.cov(samples, rowvar=False, ddof=1))

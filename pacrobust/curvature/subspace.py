@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pacrobust.curvature.hessian import Hessian
+from pacrobust.curvature.projection import project
 from pacrobust.errors import PacrobustError
 
 Floats = NDArray[np.float64]
@@ -61,7 +62,7 @@ class Subspace:
             value = float(values[i] - self._hessian.weight_decay)
             torch.sub(self._products[i], self._rows[i], alpha=value, out=row)
             for _ in range(2):
-                row -= (earlier @ row) @ earlier
+                row -= project(earlier, row) @ earlier
                 row /= _dot(row, row) ** 0.5 or 1.0
             count += _dot(row, row) > 0.5
         self._multiply(self._top, count)

@@ -6,6 +6,7 @@ from torch import Tensor
 import pacrobust as pr
 
 _COLUMNS_AT_ONCE = 1 << 14
+_STRETCH = 1 << 18  # in one piece, a float32 product of 67 million terms is 1% short
 
 
 def length(vector: Tensor) -> float:
@@ -20,7 +21,8 @@ def orthogonalize(vector: Tensor, rows: Tensor) -> Tensor:
     """
     components = torch.zeros(len(rows), dtype=vector.dtype, device=vector.device)
     for _ in range(2):
-        part = rows @ vector
+        stretches = zip(rows.split(_STRETCH, 1), vector.split(_STRETCH), strict=True)
+        part = torch.stack([left @ right for left, right in stretches]).sum(0)
         vector -= part @ rows
         components += part
     return components

@@ -85,3 +85,10 @@ def test_the_budget_of_products_is_kept():
     operator = Diagonal(np.linspace(1, 0, 300))
     solve(operator, 5, max_products=12)
     assert operator.products == 12
+
+
+def test_a_vector_as_long_as_a_wide_resnets_keeps_its_digits():
+    operator = Diagonal(np.full(30_000_000, 2, np.float32))
+    lanczos = pr.registry.create("estimator", "lanczos", max_products=1)
+    pairs = lanczos.solve(operator, 1, generator=torch.Generator().manual_seed(0))
+    assert pairs.values.item() == pytest.approx(2, rel=2e-6)
