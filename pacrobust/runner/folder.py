@@ -74,14 +74,16 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._exported: dict[str, int] = {}
+        self._results = b""
 
     def load(self, *, repair: bool = False) -> State | None:
         """Return the last committed state, or `None` if there is no checkpoint."""
         saved = checkpoint.load(self.path, repair=repair)
         if saved is None:
             return None
+        self._results = saved["results"].numpy().tobytes()
         return State(
-            run=store.decode(saved["results"].numpy().tobytes(), self.path / checkpoint.FILE_NAME),
+            run=store.decode(self._results, self.path / checkpoint.FILE_NAME),
             trainer=saved["trainer"],
             best={name: Best(**best) for name, best in saved["best"].items()},
             labels=saved["labels"],
@@ -127,16 +129,21 @@ class RunFolder:
             },
         }
         checkpoint.save(self.path, content)
-        self.export(state, results)
+        self._results = results
+        self.export(state)
 
-    def export(self, state: State, results: bytes | None = None) -> None:
-        """Write the files that follow from a committed state; the results go last."""
+    def export(self, state: State) -> None:
+        """Write the files that follow from the state just loaded or committed, the results last.
+
+        Those are the checkpoint's own bytes. Older h5py stamps the time on what it encodes, so a
+        file that is up to date would otherwise be written again.
+        """
         for name, weights in state.weights().items():
             epoch = state.run.best_epochs.get(name, state.run.epochs.rows - 1)
             if self._exported.get(name) != epoch:
                 self.save_weights(name, weights, epoch, state.run)
                 self._exported[name] = epoch
-        refresh(self.path / store.FILE_NAME, results or store.encode(state.run))
+        refresh(self.path / store.FILE_NAME, self._results)
 
     def save_weights(self, name: str, weights: Weights, epoch: int, run: Run) -> None:
         """Write `<name>.safetensors`, which says what input the weights expect."""
