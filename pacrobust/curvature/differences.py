@@ -10,7 +10,7 @@ from pacrobust.core.memory import is_out_of_memory
 from pacrobust.curvature.gates import Gates, is_smooth
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import FrozenBatch
-from pacrobust.curvature.projection import project
+from pacrobust.curvature.projection import length
 from pacrobust.curvature.rules import no_recomputation
 
 _STEPS = tuple(1e-3 / 2.5**power for power in range(8))  # as shares of the weights' norm
@@ -56,7 +56,7 @@ class Differences:
         rows = []
         with self._landscape.measuring():
             for vector in vectors:
-                step = self._step / (_length(vector) or 1.0)
+                step = self._step / (length(vector) or 1.0)
                 rows.append(self._difference(vector, step, self._pieces, self._origin))
         self._hessian.products += len(vectors)
         return torch.stack(rows).to(vectors.device).add_(vectors, alpha=self._hessian.weight_decay)
@@ -79,17 +79,17 @@ class Differences:
 
         A long step bends with the loss, and a short one drowns in rounding.
         """
-        first, direction = self._pieces[:1], self._origin / _length(self._origin)
+        first, direction = self._pieces[:1], self._origin / length(self._origin)
         exact, origin = torch.zeros_like(direction), torch.zeros_like(direction)
         self._hessian.add_products(exact[None], direction[None], first)
         self._add_gradient(origin, self._landscape.loss(first[0]), first[0])
-        norm, least = sum(_length(weight) ** 2 for weight in self._weights) ** 0.5, torch.inf
+        norm, least = sum(length(weight) ** 2 for weight in self._weights) ** 0.5, torch.inf
         for step in (share * norm for share in _STEPS):
-            error = _length(self._difference(direction, step, first, origin).sub_(exact))
+            error = length(self._difference(direction, step, first, origin).sub_(exact))
             if not error < least:
                 break
             self._step, least = step, error
-        return least <= _LARGEST_ERROR * _length(exact)
+        return least <= _LARGEST_ERROR * length(exact)
 
     def _difference(
         self, vector: Tensor, step: float, pieces: Sequence[FrozenBatch], origin: Tensor
@@ -124,7 +124,3 @@ class Differences:
         finally:
             for parameter, weight in zip(self._landscape.parameters, self._weights, strict=True):
                 parameter.data = weight
-
-
-def _length(tensor: Tensor) -> float:
-    return float(project(tensor.reshape(1, -1), tensor.reshape(-1)).sqrt())

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pacrobust.curvature.hessian import Hessian
-from pacrobust.curvature.projection import project
+from pacrobust.curvature.projection import dot, inner, length, project
 from pacrobust.errors import PacrobustError
 
 Floats = NDArray[np.float64]
@@ -46,8 +46,8 @@ class Subspace:
         """Replace the rows by the best combinations of the first `count` (Rayleigh-Ritz)."""
         count, top = count or self._top, self._top
         rows, products = self._rows[:count], self._products[:count]
-        projected = _inner(rows, products)
-        weights = scipy.linalg.eigh((projected + projected.T) / 2, _inner(rows, rows))[1]
+        projected = inner(rows, products)
+        weights = scipy.linalg.eigh((projected + projected.T) / 2, inner(rows, rows))[1]
         weights = weights.T[::-1][:top].copy()
         self._first_half[:top, :top] = weights @ self._first_half[:count, :count] @ weights.T
         _recombine(rows, weights)
@@ -63,8 +63,8 @@ class Subspace:
             torch.sub(self._products[i], self._rows[i], alpha=value, out=row)
             for _ in range(2):
                 row -= project(earlier, row) @ earlier
-                row /= _dot(row, row) ** 0.5 or 1.0
-            count += _dot(row, row) > 0.5
+                row /= length(row) or 1.0
+            count += dot(row, row) > 0.5
         self._multiply(self._top, count)
         self.rotate(count)
 
@@ -72,9 +72,8 @@ class Subspace:
         """Return each row's Rayleigh quotient λ, and ‖Hv − λv‖/|λ|."""
         values, errors = np.zeros((2, self._top))
         for i in range(self._top):
-            values[i] = _dot(self._rows[i], self._products[i])
-            error = self._products[i].sub(self._rows[i], alpha=float(values[i]))
-            errors[i] = float(error.square_().sum()) ** 0.5
+            values[i] = dot(self._rows[i], self._products[i])
+            errors[i] = length(self._products[i].sub(self._rows[i], alpha=float(values[i])))
         values += self._hessian.weight_decay
         with np.errstate(divide="ignore", invalid="ignore"):
             return values, np.where(errors > 0, errors / abs(values), 0.0)
@@ -94,7 +93,7 @@ class Subspace:
         hessian, rows = self._hessian, self._rows[start:stop]
         products = self._products[start:stop].zero_()
         hessian.add_products(products, rows, hessian.batches[: self._middle])
-        half = _inner(products, self._rows[:stop])
+        half = inner(products, self._rows[:stop])
         self._first_half[start:stop, :stop], self._first_half[:stop, start:stop] = half, half.T
         hessian.add_products(products, rows, hessian.batches[self._middle :])
         hessian.products += len(rows)
@@ -102,17 +101,6 @@ class Subspace:
             raise PacrobustError(
                 "The Hessian's products are not finite. The weights may have diverged."
             )
-
-
-def _dot(left: Tensor, right: Tensor) -> float:
-    # torch's sum adds pairwise, which keeps its accuracy over millions of terms; BLAS may not.
-    return float((left * right).sum())
-
-
-def _inner(left: Tensor, right: Tensor) -> Floats:
-    """Return left @ right.T, adding up short stretches in float64."""
-    stretches = zip(left.split(_COLUMNS_AT_ONCE, 1), right.split(_COLUMNS_AT_ONCE, 1), strict=True)
-    return torch.stack([a @ b.T for a, b in stretches]).cpu().double().sum(0).numpy()
 
 
 def _recombine(rows: Tensor, weights: Floats) -> None:
