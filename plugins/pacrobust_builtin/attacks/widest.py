@@ -23,14 +23,15 @@ class Widest(pr.Attack):
     steps: tuple[int, int] = pr.option(
         (7, 12), "Fewest and most PGD steps; each candidate draws its number.", at_least=1
     )
-    step_size: tuple[float, float] = pr.option(
+    scaled_step_size: tuple[float, float] = pr.option(
         (0.004, 0.01), "Range of a candidate's step at radius 8/255; it scales with it.", above=0
     )
     descent_steps: int = pr.option(20, "Most steps back towards a correct answer.", at_least=1)
     distance: Literal["l2", "linf"] = pr.option("l2", "The norm that measures that way back.")
 
     def __attrs_post_init__(self) -> None:
-        for name, (low, high) in (("steps", self.steps), ("step_size", self.step_size)):
+        for name in ("steps", "scaled_step_size"):
+            low, high = getattr(self, name)
             if low > high:
                 raise pr.InputError(f"{name} is a range: write [{high:g}, {low:g}].")
 
@@ -70,7 +71,7 @@ class Widest(pr.Attack):
 
     def _ascents(self, landscape: Landscape, generator: torch.Generator) -> list[Ascent]:
         drawn = landscape.images.new_empty(self.candidates)
-        sizes = drawn.uniform_(*self.step_size, generator=generator).tolist()
+        sizes = drawn.uniform_(*self.scaled_step_size, generator=generator).tolist()
         counts = drawn.random_(self.steps[0], self.steps[1] + 1, generator=generator).tolist()
         scale = landscape.threat.radius / _PUBLISHED_RADIUS
         return [

@@ -13,7 +13,7 @@ METHODS = {
     "trades": f", {PGD}",
     "mart": f", {PGD}",
     "alp": f", {PGD}",
-    "at-pr": ", attack = { candidates = 2, steps = [3, 4], step_size = [0.01, 0.02] }",
+    "at-pr": ", attack = { candidates = 2, steps = [3, 4], scaled_step_size = [0.01, 0.02] }",
     "awp": f", base.{PGD}",
     "semi-supervised": f", base.{PGD}",
 }
