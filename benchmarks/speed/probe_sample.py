@@ -86,7 +86,7 @@ class Reference:
 def reference_of(hessian: Hessian) -> Reference:
     """Solve once for these weights and images, and keep the answer."""
     digest = hashlib.sha256()
-    images = [frozen.batch.images for frozen in hessian.batches]
+    images = [frozen.batch.adversarial for frozen in hessian.batches]
     for tensor in (*hessian.landscape.parameters, *images):
         digest.update(tensor.detach().cpu().contiguous().numpy().tobytes())
     path = _CACHE / f"spectrum-{hessian.device.type}-{digest.hexdigest()[:16]}.npy"

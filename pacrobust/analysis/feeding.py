@@ -34,7 +34,7 @@ def feed_of(
     with streams.as_global("prepare"):
         prepared = method.prepare(source, _Setup(adopted.spec, device))
     augmenter = Augmenter(train.augment or (), adopted.spec.classes, train.label_smoothing)
-    return Feed(prepared, train.batch_size, streams, augmenter)
+    return Feed(prepared, train.batch_size, streams, augmenter, len(split))
 
 
 class _WithoutLoneImage(SplitSource):

@@ -4,9 +4,11 @@ import warnings
 from collections.abc import Sequence
 from typing import Literal
 
+import attrs
 import numpy as np
 import torch
 from torch import nn
+from torch.utils.data import DataLoader
 
 from pacrobust.analysis.adopting import adopt, with_gradients
 from pacrobust.analysis.evaluating import Named
@@ -41,6 +43,11 @@ def probe(
     estimator: Estimator | Named = "lanczos",
     tolerance: float = 0.01,
     statistics: Statistics = "batch",
+    trace_vectors: int = 32,
+    prior_std: float = 0.05,
+    draws: int = 8,
+    density: int = 0,
+    density_starts: int = 4,
     seed: int = 0,
     device: str | torch.device | None = None,
 ) -> LayeredProbe:
@@ -66,6 +73,11 @@ def probe(
         estimator: The eigenvalue solver.
         tolerance: A mode has converged if ‖Hv − λv‖/|λ| is at most this.
         statistics: Batch norm's. SGD steps under "batch".
+        trace_vectors: Random vectors for Tr H. With 0 there is no estimated bound.
+        prior_std: The spread of that bound's prior.
+        draws: Pairs of weights that are drawn from its posterior and attacked anew.
+        density: Lanczos steps, from each start, for the spectral density. 0 leaves it out.
+        density_starts: Its random starts.
         seed: Seeds the samples. The global generators are left as they were.
         device: Where the copy runs. The default is where the model is.
     """
@@ -73,9 +85,10 @@ def probe(
     sgd = {"lr": lr, "momentum": momentum, "weight_decay": weight_decay, "batch_size": batch_size}
     train = build(TrainSettings, {**sgd, "augment": augment})
     sample = {"batches": batches, "noise_batches": noise_batches, "statistics": statistics}
-    settings = build(
-        ProbeSettings, {"top": top, "estimator": estimator, "tolerance": tolerance, **sample}
-    )
+    solver = {"top": top, "estimator": estimator, "tolerance": tolerance}
+    bound = {"trace_vectors": trace_vectors, "prior_std": prior_std, "draws": draws}
+    spectrum = {"density": density, "density_starts": density_starts}
+    settings = build(ProbeSettings, sample | solver | bound | spectrum)
     chosen = method_for(method, threat)
     with with_gradients():
         examples = read_examples(data, training=True)
@@ -85,6 +98,8 @@ def probe(
         feed = feed_of(adopted, examples.split, chosen, train, seed)
         context = Context(threat=threat, generator=feed.streams.on_device("context"))
         dynamics = Dynamics.of(train, np.array([train.lr]))
+        if isinstance(data, DataLoader) and data.drop_last and len(feed.source) >= batch_size:
+            dynamics = attrs.evolve(dynamics, epoch_steps=len(feed.source) // train.batch_size)
         found = with_layers(measure(adopted.network, chosen, feed, context, dynamics, settings))
     if not found.converged.all():
         warnings.warn(

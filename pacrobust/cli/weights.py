@@ -22,7 +22,10 @@ log = logging.getLogger("pacrobust")
 _SHARED_KEYS = ("model", "dataset", "threat")
 _EVALUATE_KEYS = (*_SHARED_KEYS, "evaluate.attacks", "evaluate.pr", "evaluate.train_size")
 _TRAIN = "lr momentum weight_decay batch_size optimizer nesterov augment label_smoothing"
-_PROBE = "top batches noise_batches estimator tolerance statistics loss"
+_PROBE = (
+    "top batches noise_batches estimator tolerance statistics loss trace_vectors prior_std draws "
+    "density density_starts"
+)
 _PROBE_KEYS = (
     *_SHARED_KEYS,
     "method",

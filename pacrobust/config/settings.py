@@ -101,6 +101,20 @@ class ProbeSettings:
     loss: Literal["method", "cross-entropy"] = option(
         "method", "The method's own loss, or cross-entropy under PGD-10 to compare methods on one."
     )
+    trace_vectors: int = option(
+        32,
+        "Random vectors for Tr H, shared among the batches, at least two each. 0: no estimated "
+        "bound.",
+        at_least=0,
+    )
+    prior_std: float = option(0.05, "s, the spread of the estimated bound's prior.", above=0)
+    draws: int = option(
+        8, "Pairs of weights drawn from that bound's posterior and attacked anew.", at_least=0
+    )
+    density: int = option(
+        0, "Lanczos steps, from each start, for the spectral density. 0: none.", at_least=0
+    )
+    density_starts: int = option(4, "Random starts for the spectral density.", at_least=1)
 
     def __attrs_post_init__(self) -> None:
         if self.every and self.noise_sample <= self.top:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pacrobust.config.settings import Augmentation
 from pacrobust.errors import InputError
 
-_CHUNK_BYTES = 1 << 26
+_CHUNK_BYTES = 1 << 22
 
 
 @attrs.frozen(eq=False)
@@ -64,7 +64,9 @@ class Split:
     def read_images(self, positions: NDArray[Any] | slice = slice(None)) -> NDArray[Any]:
         """Copy the images at these positions into memory."""
         rows = positions if self.rows is None else self.rows[positions]
-        return np.array(self.images[rows], order="C")
+        if isinstance(rows, slice):
+            return np.array(self.images[rows], order="C")
+        return np.ascontiguousarray(self.images[rows])  # choosing rows has copied them already
 
     def read_labels(self) -> NDArray[np.int64]:
         """Return this split's labels."""

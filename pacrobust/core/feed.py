@@ -13,12 +13,19 @@ from pacrobust.core.streams import Streams
 
 @attrs.frozen
 class Feed:
-    """A source with its augmentation. Each `key` names an independent stream of batches."""
+    """A source with its augmentation. Each `key` names an independent stream of batches.
+
+    Attributes:
+        examples: The size of the training set. A pool that a method mixes in does not count.
+        classes: The number of classes.
+    """
 
     source: Source
     batch_size: int
     streams: Streams
     augmenter: Augmenter = Augmenter()
+    examples: int = attrs.Factory(lambda self: len(self.source), takes_self=True)
+    classes: int = attrs.Factory(lambda self: max(2, self.augmenter.classes), takes_self=True)
 
     @property
     def steps(self) -> int:

@@ -33,11 +33,15 @@ class Source(abc.ABC):
 
 
 class SplitSource(Source):
-    """A labelled split, kept on the device if it fits and streamed from its storage if not."""
+    """A labelled split, kept on an accelerator if it fits, and otherwise read from its storage.
+
+    On a CPU a resident copy would only hold the images a second time.
+    """
 
     def __init__(self, split: Split, device: torch.device, *, resident: bool | None = None) -> None:
         if resident is None:
-            resident = fits(len(split) * math.prod(split.shape) * split.images.itemsize, device)
+            size = len(split) * math.prod(split.shape) * split.images.itemsize
+            resident = device.type != "cpu" and fits(size, device)
         self.split = split
         self.device = device
         self.labels = torch.from_numpy(split.read_labels()).to(device)

@@ -1,10 +1,15 @@
-"""What the posterior's formulas need to know of the optimiser."""
+"""The optimiser as the posterior's formulas see it, and the σ² that follows."""
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from pacrobust import theory
 from pacrobust.config.settings import TrainSettings
+from pacrobust.core.feed import Feed
+from pacrobust.core.source import SplitSource
+
+Floats = NDArray[np.float64]
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -16,19 +21,60 @@ class Dynamics:
         momentum: μ.
         weight_decay: The part of it that is a term of the loss.
         no_variance: Why the formulas do not apply, or "" for heavy-ball SGD.
+        epoch_steps: The steps in an epoch of a loop that is not ours, which may drop a short batch.
     """
 
-    rates: NDArray[np.float64]
+    rates: Floats
     momentum: float
     weight_decay: float
     no_variance: str = ""
+    epoch_steps: int | None = None
 
     @property
     def lr(self) -> float:
         return float(self.rates[-1])
 
+    def stationary_variance(self, curvature: Floats, noise: Floats) -> Floats:
+        """Return σ² at the latest rate. Here and below it is NaN without a formula."""
+        if self.no_variance:
+            return curvature * np.nan
+        return theory.stationary_variance(curvature, noise, lr=self.lr, momentum=self.momentum)
+
+    def transient_variance(self, curvature: Floats, noise: Floats) -> Floats:
+        """Return σ² after the rates so far."""
+        if self.no_variance:
+            return curvature * np.nan
+        return theory.scheduled_variance(curvature, noise, rates=self.rates, momentum=self.momentum)
+
+    def reshuffled_variance(self, curvature: Floats, noise: Floats, feed: Feed) -> Floats:
+        """Return σ² at the latest rate, averaged over an epoch of this feed."""
+        if self.no_variance or (drop_last := self.drops_last(feed)) is None:
+            return curvature * np.nan
+        return theory.reshuffled_variance(
+            curvature,
+            noise,
+            lr=self.lr,
+            momentum=self.momentum,
+            examples=len(feed.source),
+            batch_size=feed.batch_size,
+            drop_last=drop_last,
+        )
+
+    def drops_last(self, feed: Feed) -> bool | None:
+        """Say whether an epoch leaves out a short batch; `None` if it is no plain reshuffle."""
+        examples, steps = len(feed.source), self.epoch_steps or feed.steps
+        whole, rest = divmod(examples, feed.batch_size)
+        if not isinstance(feed.source, SplitSource) or examples < 2:
+            return None
+        return steps < whole + bool(rest) if steps in (whole, whole + bool(rest)) else None
+
+    def is_steady(self, feed: Feed) -> bool:
+        """Say whether the rate has stayed the same for an epoch, and for two steps at least."""
+        recent = self.rates[-max(2, self.epoch_steps or feed.steps) :]
+        return bool((recent == self.lr).all())
+
     @classmethod
-    def of(cls, settings: TrainSettings, rates: NDArray[np.float64]) -> "Dynamics":
+    def of(cls, settings: TrainSettings, rates: Floats) -> "Dynamics":
         """Describe a run's optimiser. AdamW's decay is decoupled, and so no part of the loss."""
         adamw = settings.optimizer == "adamw"
         other = "AdamW" if adamw else "Nesterov's momentum" if settings.nesterov else ""

@@ -1,12 +1,13 @@
 """The Hessian of a frozen sample's loss, as an operator that knows nothing of solvers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from pacrobust.core.memory import is_out_of_memory
 from pacrobust.curvature.landscape import FrozenBatch, Landscape
+from pacrobust.curvature.projection import dot
 from pacrobust.curvature.rules import lean_rules
 
 
@@ -51,15 +52,32 @@ class Hessian:
                 self._add_batch(result, vectors, frozen)
                 self.tick()
 
+    def quadratic_forms(self, frozen: FrozenBatch, vectors: Iterable[Tensor]) -> list[float]:
+        """Return one batch's share of vᵀHv for each vector, without weight decay."""
+        forms = []
+        with self.landscape.measuring():
+            add_product = self._multiplier(frozen)
+            for vector in vectors:
+                add_product(product := torch.zeros_like(vector), vector)
+                forms.append(dot(vector, product))
+        self.tick()
+        return forms
+
     def _add_batch(self, result: Tensor, vectors: Tensor, frozen: FrozenBatch) -> None:
-        """Differentiate twice. All vectors share one forward and one first backward pass."""
+        add_product = self._multiplier(frozen)
+        for row, vector in zip(result, vectors, strict=True):
+            add_product(row, vector)
+
+    def _multiplier(self, frozen: FrozenBatch) -> Callable[[Tensor, Tensor], None]:
+        """Differentiate once, so that all vectors share one forward and one backward pass."""
         parameters, split = self.landscape.parameters, self.landscape.split
         loss = self._loss(frozen) * (len(frozen.batch) / self.examples)
         gradients = torch.autograd.grad(loss, parameters, create_graph=True, allow_unused=True)
         curved = [i for i, part in enumerate(gradients) if part is not None and part.requires_grad]
-        if not curved:
-            return
-        for row, vector in zip(result, vectors, strict=True):
+
+        def add_product(row: Tensor, vector: Tensor) -> None:
+            if not curved:
+                return
             directions = split(vector.to(loss.device))
             products = torch.autograd.grad(
                 [gradients[i] for i in curved],
@@ -71,7 +89,8 @@ class Hessian:
             for total, product in zip(split(row), products, strict=True):
                 if product is not None:
                     total += product.to(total.device)
-            del products
+
+        return add_product
 
     def _loss(self, frozen: FrozenBatch) -> Tensor:
         if self.lean:

@@ -87,6 +87,19 @@ class Landscape:
         ):
             yield
 
+    @contextlib.contextmanager
+    def moved(self, vector: Tensor, step: float = 1.0) -> Iterator[None]:
+        """Lend the network the weights w + step·vector. Subtracting would not bring w back."""
+        weights = [parameter.data for parameter in self.parameters]
+        try:
+            for parameter, part in zip(self.parameters, self.split(vector), strict=True):
+                moved = parameter.data.clone().add_(part.to(parameter.device), alpha=step)
+                parameter.data = moved
+            yield
+        finally:
+            for parameter, weight in zip(self.parameters, weights, strict=True):
+                parameter.data = weight
+
     def freeze(self, batch: Batch, *key: str | int) -> FrozenBatch:
         """Perturb a batch as the next step of training would."""
         context = Context(

@@ -1,5 +1,6 @@
-"""One probe, from a network and its batches to λ, γ and σ²."""
+"""One probe, from a network and its batches to λ, γ, σ² and the estimated bound."""
 
+import functools
 import itertools
 import time
 from collections.abc import Callable
@@ -13,17 +14,21 @@ from pacrobust import registry, theory
 from pacrobust.config.describe import to_table
 from pacrobust.config.settings import ProbeSettings
 from pacrobust.core.augment import Augmenter
+from pacrobust.core.batch import Batch
 from pacrobust.core.context import Context
 from pacrobust.core.feed import Feed
 from pacrobust.core.interfaces import Method
 from pacrobust.core.network import Network
+from pacrobust.curvature import bound
+from pacrobust.curvature.density import spectral_density
 from pacrobust.curvature.dynamics import Dynamics
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import Landscape
 from pacrobust.curvature.modes import find_modes
-from pacrobust.curvature.noise import noise_matrix
+from pacrobust.curvature.noise import noise_along
 from pacrobust.curvature.retreat import within_memory
 from pacrobust.curvature.subspace import Floats, Modes
+from pacrobust.results.density import Density
 from pacrobust.results.probe import Probe
 
 DEFAULT_BATCHES = 128
@@ -33,11 +38,21 @@ _TIMING_KEYS = ("every", "at", "around_drops", "after_drops")
 
 @attrs.frozen(eq=False)
 class Measurement:
-    """A probe, with the operator and eigenvectors that further analysis needs."""
+    """A probe, with what further analysis needs.
+
+    Attributes:
+        probe: The figures.
+        hessian: The operator.
+        vectors: The eigenvectors, as rows.
+        unperturbed: The Hessian's sample before its attack.
+        projections: A row for each of the noise's batches: its gradient along the eigenvectors.
+    """
 
     probe: Probe
     hessian: Hessian
     vectors: Tensor
+    unperturbed: list[Batch]
+    projections: Floats
 
 
 def measure(
@@ -54,55 +69,49 @@ def measure(
     The Hessian's sample is the same at every probe of a run, so that a curve of λ shows the
     weights moving and not the sample. The noise's batches are new each time.
     """
-    started, streams = time.perf_counter(), feed.streams
+    started, streams, step = time.perf_counter(), feed.streams, context.step
     if settings.loss == "cross-entropy":
         method = registry.create("method", "pgd-at")
         names = tuple(name for name in feed.augmenter.names if name != "cutmix")
         feed = attrs.evolve(feed, augmenter=Augmenter(names))  # hard labels
     landscape = Landscape(network, method, context, streams, settings.statistics)
-    sample = itertools.islice(feed.reshuffled("probe"), hessian_batches(settings, feed))
+    sample = list(itertools.islice(feed.reshuffled("probe"), hessian_batches(settings, feed.steps)))
     batches = [landscape.freeze(batch, "hessian", i) for i, batch in enumerate(sample)]
     hessian = Hessian(landscape, batches, dynamics.weight_decay, tick)
-    modes = within_memory(hessian, lambda: _modes(hessian, settings, context.step))
-    noise = within_memory(hessian, lambda: _noise(hessian, modes, feed, settings, context.step))
-    variance, transient = _variances(modes.eigenvalues, noise.diagonal(), dynamics)
-    heavy_ball = not dynamics.no_variance
-    probe = Probe(
-        eigenvalues=modes.eigenvalues,
-        residuals=modes.residuals,
-        converged=modes.residuals <= settings.tolerance,
-        spread=modes.spread,
-        noise_matrix=noise,
-        variance=variance,
-        transient_variance=transient,
-        stable=np.isfinite(variance),
-        no_variance=dynamics.no_variance,
-        lr=dynamics.lr,
-        diagnostics=theory.commuting_diagnostics(
-            modes.eigenvalues,
-            noise,
-            lr=dynamics.lr if heavy_ball else None,
-            momentum=dynamics.momentum if heavy_ball else None,
-            batches=settings.noise_sample,
-        ),
-        examples=hessian.examples,
-        noise_batches=settings.noise_sample,
+    modes = within_memory(hessian, lambda: _modes(hessian, settings, step))
+    projections = within_memory(
+        hessian, lambda: noise_along(hessian, modes.vectors, feed, settings.noise_sample, step)
+    )
+    probe = _probe_of(hessian, modes, projections, feed, dynamics, settings)
+    estimated = density = None
+    if settings.trace_vectors:
+        estimate = functools.partial(bound.estimate, hessian, modes, probe, unperturbed=sample)
+        transient = not dynamics.is_steady(feed)
+        estimated = within_memory(
+            hessian, lambda: estimate(feed=feed, settings=settings, transient=transient, step=step)
+        )
+    if settings.density:
+        density = within_memory(hessian, lambda: _density(hessian, settings, step))
+    probe = attrs.evolve(
+        probe,
+        estimated_bound=estimated,
+        density=density,
         products=hessian.products,
         seconds=time.perf_counter() - started,
     )
     hessian.device = landscape.parameters[0].device
-    return Measurement(probe, hessian, modes.vectors.to(hessian.device))
+    return Measurement(probe, hessian, modes.vectors.to(hessian.device), sample, projections)
 
 
-def hessian_batches(settings: ProbeSettings, feed: Feed) -> int:
+def hessian_batches(settings: ProbeSettings, steps_per_epoch: int) -> int:
     """Return the size of the Hessian's sample in batches."""
-    return int(measuring_table(settings, feed.steps)["batches"])
+    return settings.batches or min(DEFAULT_BATCHES, steps_per_epoch)
 
 
 def measuring_table(settings: ProbeSettings, steps_per_epoch: int) -> dict[str, Any]:
     """Return the settings that a probe's figures depend on, with the sample sizes filled in."""
     table = {key: value for key, value in to_table(settings).items() if key not in _TIMING_KEYS}
-    batches = settings.batches or min(DEFAULT_BATCHES, steps_per_epoch)
+    batches = hessian_batches(settings, steps_per_epoch)
     return table | {"batches": batches, "noise_batches": settings.noise_sample}
 
 
@@ -115,20 +124,44 @@ def _modes(hessian: Hessian, settings: ProbeSettings, step: int) -> Modes:
         return find_modes(hessian, settings.estimator, settings.top, generator, settings.tolerance)
 
 
-def _noise(
-    hessian: Hessian, modes: Modes, feed: Feed, settings: ProbeSettings, step: int
-) -> Floats:
-    landscape = hessian.landscape
-    fresh = itertools.islice(feed.independent("probe", "noise", step), settings.noise_sample)
-    frozen = (landscape.freeze(batch, "noise", step, i) for i, batch in enumerate(fresh))
-    return noise_matrix(landscape, frozen, modes.vectors, hessian.tick)
+def _density(hessian: Hessian, settings: ProbeSettings, step: int) -> Density:
+    generator = hessian.landscape.streams.on_device("probe", "density", step)
+    together = 1 + settings.top // 2  # in the memory that the solver has given back
+    return spectral_density(hessian, settings.density, settings.density_starts, generator, together)
 
 
-def _variances(curvature: Floats, noise: Floats, dynamics: Dynamics) -> tuple[Floats, Floats]:
-    if dynamics.no_variance:
-        return curvature * np.nan, curvature * np.nan
-    momentum = dynamics.momentum
-    return (
-        theory.stationary_variance(curvature, noise, lr=dynamics.lr, momentum=momentum),
-        theory.scheduled_variance(curvature, noise, rates=dynamics.rates, momentum=momentum),
+def _probe_of(
+    hessian: Hessian,
+    modes: Modes,
+    projections: Floats,
+    feed: Feed,
+    dynamics: Dynamics,
+    settings: ProbeSettings,
+) -> Probe:
+    curvature, noise = modes.eigenvalues, np.atleast_2d(np.cov(projections, rowvar=False, ddof=1))
+    variance = dynamics.stationary_variance(curvature, noise.diagonal())
+    heavy_ball = not dynamics.no_variance
+    return Probe(
+        eigenvalues=curvature,
+        residuals=modes.residuals,
+        converged=modes.residuals <= settings.tolerance,
+        spread=modes.spread,
+        noise_matrix=noise,
+        variance=variance,
+        transient_variance=dynamics.transient_variance(curvature, noise.diagonal()),
+        reshuffled_variance=dynamics.reshuffled_variance(curvature, noise.diagonal(), feed),
+        stable=np.isfinite(variance),
+        no_variance=dynamics.no_variance,
+        lr=dynamics.lr,
+        diagnostics=theory.commuting_diagnostics(
+            curvature,
+            noise,
+            lr=dynamics.lr if heavy_ball else None,
+            momentum=dynamics.momentum if heavy_ball else None,
+            batches=settings.noise_sample,
+        ),
+        examples=hessian.examples,
+        noise_batches=settings.noise_sample,
+        products=hessian.products,
+        seconds=0.0,
     )

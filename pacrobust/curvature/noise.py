@@ -1,28 +1,26 @@
-"""The covariance of a minibatch's gradient along given directions."""
+"""Minibatch gradients along given directions, whose covariance is the noise Γ."""
 
-from collections.abc import Callable, Iterable
+import itertools
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from pacrobust.curvature.landscape import FrozenBatch, Landscape
+from pacrobust.core.feed import Feed
+from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.projection import project
+from pacrobust.curvature.subspace import Floats
 
 
-def noise_matrix(
-    landscape: Landscape,
-    batches: Iterable[FrozenBatch],
-    vectors: Tensor,
-    tick: Callable[[], None] = lambda: None,
-) -> NDArray[np.float64]:
-    """Return Γ = Cov(Vᵀg). Centring removes weight decay, which is the same in every batch."""
-    projections = []
-    for frozen in batches:
-        gradient = landscape.gradient(frozen)
+def noise_along(hessian: Hessian, vectors: Tensor, feed: Feed, batches: int, step: int) -> Floats:
+    """Return a row Vᵀg for each of so many fresh batches, drawn with replacement.
+
+    Weight decay is left out, since it is the same in every batch.
+    """
+    landscape, projections = hessian.landscape, []
+    for i, batch in enumerate(itertools.islice(feed.independent("probe", "noise", step), batches)):
+        gradient = landscape.gradient(landscape.freeze(batch, "noise", step, i))
         with landscape.measuring():
             projections.append(project(vectors, gradient.to(vectors.device)))
-        tick()
-    samples = torch.stack(projections).cpu().numpy().astype(np.float64)
-    return np.atleast_2d(np.cov(samples, rowvar=False, ddof=1))
+        hessian.tick()
+    return torch.stack(projections).cpu().numpy().astype(np.float64)

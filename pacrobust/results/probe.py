@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from tabulate import tabulate
 
 from pacrobust import theory
+from pacrobust.results.bound import EstimatedBound
+from pacrobust.results.density import Density
 
 Floats = NDArray[np.float64]
 
@@ -25,6 +27,8 @@ class Probe:
         noise_matrix: Γ, the covariance of a batch's gradient along the eigenvectors.
         variance: The stationary σ² at `lr`; `inf` for an unstable mode, NaN without a formula.
         transient_variance: σ² after the schedule so far.
+        reshuffled_variance: The stationary σ² when each epoch visits every example once; NaN too
+            if a method makes its epochs in another way.
         stable: Whether 0 < ηλ < 2(1 + μ). False without a formula.
         no_variance: Why there is no σ², or "" if there is one.
         lr: The rate of the latest step.
@@ -33,6 +37,8 @@ class Probe:
         noise_batches: The size of the noise's sample.
         products: How many Hessian products the probe took.
         seconds: How long it took.
+        estimated_bound: The whole bound, unless `trace_vectors` is 0.
+        density: The spectral density, if it was asked for.
     """
 
     eigenvalues: Floats
@@ -42,6 +48,7 @@ class Probe:
     noise_matrix: Floats
     variance: Floats
     transient_variance: Floats
+    reshuffled_variance: Floats
     stable: NDArray[np.bool_]
     no_variance: str
     lr: float
@@ -50,6 +57,8 @@ class Probe:
     noise_batches: int
     products: int
     seconds: float
+    estimated_bound: EstimatedBound | None = None
+    density: Density | None = None
 
     @property
     def noise(self) -> Floats:
@@ -68,7 +77,7 @@ class Probe:
 
     def row(self) -> dict[str, Any]:
         """Return the cells that the store's `/probes` holds for this probe."""
-        apart = ("no_variance", "diagnostics")
+        apart = ("no_variance", "diagnostics", "estimated_bound", "density")
         cells = attrs.asdict(self, recurse=False, filter=lambda field, _: field.name not in apart)
         cells |= {"modes": len(self.noise), "noise": self.noise, "noise_error": self.noise_error}
         for prefix, variance in (("", self.variance), ("transient_", self.transient_variance)):
@@ -81,19 +90,23 @@ class Probe:
         cells |= attrs.asdict(self.diagnostics.measured, recurse=False)
         sampling = attrs.asdict(self.diagnostics.sampling, recurse=False)
         cells |= {f"sampling_{name}": value for name, value in sampling.items()}
+        for part in (self.estimated_bound, self.density):
+            cells |= part.row() if part else {}
         return {name: math.nan if value is None else value for name, value in cells.items()}
 
     def __repr__(self) -> str:
-        headers = ["mode", "λ", "between halves", "residual", "γ", "σ²"]
+        headers = ["mode", "λ", "between halves", "residual", "γ", "σ²", "reshuffled"]
         table = tabulate(map(self._mode, range(len(self.noise))), headers, disable_numparse=True)
-        return (
+        modes = (
             f"{table}\nλ from {self.examples} images. γ and σ² from {self.noise_batches} batches, "
             f"each ±{self.noise_error:.0%}. {self.no_variance}"
         ).strip()
+        parts = (modes, self.estimated_bound, self.density)
+        return "\n\n".join(str(part) for part in parts if part)
 
     def _mode(self, i: int) -> list[str]:
         if not self.converged[i]:
-            return [str(i + 1), "unconverged", "", f"{self.residuals[i]:.1e}", "", ""]
+            return [str(i + 1), "unconverged", "", f"{self.residuals[i]:.1e}", "", "", ""]
         variance = f"{self.variance[i]:.3g}" if self.stable[i] else "unstable"
         return [
             str(i + 1),
@@ -102,6 +115,9 @@ class Probe:
             f"{self.residuals[i]:.1e}",
             f"{self.noise[i]:.3g}",
             "none" if self.no_variance else variance,
+            f"{self.reshuffled_variance[i]:.3g}"
+            if np.isfinite(self.reshuffled_variance[i])
+            else "",
         ]
 
     def _terms(self, variance: Floats) -> theory.BoundTerms | None:

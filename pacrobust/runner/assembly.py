@@ -27,7 +27,7 @@ def assemble(
     network = build_network(
         config.model, splits.spec, splits.data.normalization, streams, train.precision
     )
-    feed = Feed(source, train.batch_size, streams, augmenter)
+    feed = Feed(source, train.batch_size, streams, augmenter, len(splits.train))
     return Trainer(network, config.method, feed, threat_of(config), train)
 
 

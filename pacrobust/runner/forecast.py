@@ -13,6 +13,7 @@ from pacrobust.core import device as devices
 from pacrobust.core.interfaces import Attack
 from pacrobust.core.splits import Splits
 from pacrobust.curvature.measure import hessian_batches
+from pacrobust.curvature.trace import vectors_per_batch
 from pacrobust.evaluation.monitor import scored_samples
 from pacrobust.runner.assembly import assemble, threat_of
 from pacrobust.runner.certification import Certification, lacks_certificate
@@ -98,10 +99,14 @@ def _need(job: Job, campaign: Campaign, passes: dict[str, tuple[float, float]]) 
     trainer = assemble(config, job.seed, splits, device, setup)
     feed, train, probe = trainer.feed, config.train, config.probe
     costs = time_costs(trainer, probe.estimator)
-    sample = hessian_batches(probe, feed)
+    sample = hessian_batches(probe, feed.steps)
+    attacked, exact = sample + probe.noise_sample, probe.top + probe.density * probe.density_starts
+    if probe.trace_vectors:
+        attacked += 2 * probe.draws
+        exact += vectors_per_batch(probe.trace_vectors, sample)
     one_probe = train.batch_size * (
-        (sample + probe.noise_sample) * costs.noise
-        + sample * probe.top * costs.product
+        attacked * costs.noise
+        + sample * exact * costs.product
         + sample * count_products(probe.estimator, probe.top) * costs.search
     )
     weights = sum(t.numel() * t.element_size() for t in trainer.network.state_dict().values())

@@ -1,68 +1,11 @@
 import math
 
-import attrs
 import numpy as np
 import pytest
-import torch
-from torch import nn
 
 import pacrobust as pr
-from pacrobust.config.settings import ProbeSettings, TrainSettings
 from pacrobust.curvature.dynamics import Dynamics
-from pacrobust.curvature.measure import measure
-from tests.small import context_of, feed_of, network_of
-
-EXAMPLES, BATCH, MOMENTUM, DECAY = 512, 32, 0.9, 0.05
-
-
-@attrs.frozen(kw_only=True, eq=False)
-class LeastSquares(pr.Method):
-    features: torch.Tensor
-    targets: torch.Tensor
-
-    def loss(self, model, batch):
-        predictions = model(self.features[batch.indices, None, None]).flatten()
-        return (predictions - self.targets[batch.indices]) ** 2 / 2
-
-
-class Regression:
-    """A ridge regression at its optimum, whose H and C are known exactly and do not commute."""
-
-    def __init__(self, scale=1.0):
-        generator = np.random.default_rng(0)
-        self.x = x = generator.normal(size=(EXAMPLES, 3)) * [2, 1, 0.6] * scale
-        self.y = x @ [1, -1, 2] + generator.normal(size=EXAMPLES) * (0.5 + (x[:, 0] * x[:, 1] > 0))
-        self.hessian = x.T @ x / EXAMPLES + DECAY * np.eye(3)
-        self.optimum = np.linalg.solve(self.hessian, x.T @ self.y / EXAMPLES)
-        self.example_noise = np.cov((x * (x @ self.optimum - self.y)[:, None]).T, ddof=0)
-
-    def probe(self, lr, batch_size=BATCH, train=None, rates=None, **settings):
-        network = network_of(lambda: nn.Linear(3, 1, bias=False))
-        network.module.weight.data = torch.tensor(self.optimum[None]).float()
-        method = LeastSquares(
-            features=torch.tensor(self.x).float(), targets=torch.tensor(self.y).float()
-        )
-        blank = pr.Split(np.zeros((EXAMPLES, 1, 1, 1), np.uint8), np.zeros(EXAMPLES, int))
-        train = TrainSettings(momentum=MOMENTUM, weight_decay=DECAY, **(train or {}))
-        dynamics = Dynamics.of(train, np.array(rates or [lr]))
-        settings = ProbeSettings(**{"top": 3, "noise_batches": 8, **settings})
-        return measure(
-            network, method, feed_of(blank, batch_size), context_of(), dynamics, settings
-        )
-
-    def spread_of_sgd(self, lr, directions, chains, steps):
-        """Run torch's SGD on independent chains, and return their variance along each direction."""
-        x, y = torch.tensor(self.x), torch.tensor(self.y)
-        weights = torch.tensor(self.optimum).repeat(chains, 1)
-        optimizer = torch.optim.SGD([weights], lr, MOMENTUM, weight_decay=DECAY)
-        generator = torch.Generator().manual_seed(1)
-        for _ in range(steps):
-            rows = torch.randint(EXAMPLES, (chains, BATCH), generator=generator)
-            features = x[rows]
-            errors = (features * weights[:, None]).sum(2) - y[rows]
-            weights.grad = (features * errors[..., None]).mean(1)
-            optimizer.step()
-        return (weights @ directions.double().T).var(0).numpy()
+from tests.regression import BATCH, DECAY, MOMENTUM, Regression
 
 
 def test_the_probes_variance_is_the_spread_of_real_sgd_on_a_regression():
@@ -137,3 +80,19 @@ def test_a_small_sample_is_stated_beside_the_spread_between_its_halves():
     assert "from 64 images" in repr(small)
     assert f"{small.spread[0]:.2g}" in repr(small)
     assert large.spread.max() < 1e-4 < small.spread.min()  # each half of 32 is one whole epoch
+
+
+def test_the_reshuffled_variance_is_that_of_the_feeds_own_epochs():
+    probe = Regression(examples=400).probe(0.01, 64).probe
+    epochs = {"lr": 0.01, "momentum": MOMENTUM, "examples": 400, "batch_size": 64}
+    expected = pr.theory.reshuffled_variance(probe.eigenvalues, probe.noise, **epochs)
+    assert probe.row()["reshuffled_variance"] == pytest.approx(expected)
+    assert f"{expected[0]:.3g}" in repr(probe)
+
+
+@pytest.mark.parametrize(("steps", "expected"), [(7, 1.714206e-4), (6, 7.152758e-5), (3, math.nan)])
+def test_an_epoch_that_drops_its_short_batch_or_is_no_reshuffle_is_told_apart(steps, expected):
+    dynamics = Dynamics(rates=np.array([0.01]), momentum=0.9, weight_decay=0, epoch_steps=steps)
+    feed = Regression(examples=400).parts(64)[2]
+    found = dynamics.reshuffled_variance(np.array([10.0]), np.array([0.05]), feed)
+    assert found == pytest.approx([expected], nan_ok=True)

@@ -59,4 +59,5 @@ class Steps:
             momentum=self._momentum or 0.0,
             weight_decay=self.reading.decay_in_loss,
             no_variance=self.no_variance,
+            epoch_steps=len(self._entries[-1].rates) if self._entries else None,
         )

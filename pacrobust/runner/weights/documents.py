@@ -46,6 +46,7 @@ def probe_document(
         "loss": settings.loss,
         "estimator": to_table(settings.estimator),
         **cells,
+        "verdict": probe.estimated_bound.verdict if probe.estimated_bound else None,
         "no_variance": probe.no_variance,
         "warnings": warnings,
     }

@@ -113,7 +113,7 @@ def _feed(target: Target, display: Display) -> Feed:
                 )
     train = config.train
     augmenter = Augmenter(train.augment or (), splits.spec.classes, train.label_smoothing)
-    return Feed(source, train.batch_size, streams, augmenter)
+    return Feed(source, train.batch_size, streams, augmenter, len(splits.train))
 
 
 @contextlib.contextmanager

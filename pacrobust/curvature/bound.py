@@ -1,0 +1,88 @@
+"""The whole bound at the probed weights."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from torch import Tensor
+
+from pacrobust import theory
+from pacrobust.config.settings import ProbeSettings
+from pacrobust.core.batch import Batch
+from pacrobust.core.feed import Feed
+from pacrobust.curvature.hessian import Hessian
+from pacrobust.curvature.posterior import Posterior, loss_rise, mean_loss
+from pacrobust.curvature.projection import length
+from pacrobust.curvature.subspace import Floats, Modes
+from pacrobust.curvature.trace import hessian_trace
+from pacrobust.results.bound import EstimatedBound
+from pacrobust.results.probe import Probe
+from pacrobust.theory.catoni import MAX_LOSS
+
+
+def estimate(
+    hessian: Hessian,
+    modes: Modes,
+    probe: Probe,
+    *,
+    unperturbed: Sequence[Batch],
+    feed: Feed,
+    settings: ProbeSettings,
+    transient: bool,
+    step: int,
+) -> EstimatedBound:
+    """Complete a probe's posterior, estimate its bound, and score weights drawn from it."""
+    landscape = hessian.landscape
+    trace, trace_error = hessian_trace(hessian, modes, settings.trace_vectors, step)
+    variances = posterior_variances(probe, hessian.weight_decay, transient=transient)
+    weight_length = math.hypot(*(length(each.detach()) for each in landscape.parameters))
+    # The mean of float32 losses at the ceiling can round to just above it.
+    risk = min(mean_loss(landscape, hessian.batches, MAX_LOSS), MAX_LOSS)
+    found = theory.estimate_bound(
+        probe.eigenvalues,
+        variances,
+        hessian_trace=trace,
+        trace_error=trace_error,
+        weight_decay=hessian.weight_decay,
+        training_risk=risk,
+        weight_norm=weight_length,
+        parameters=hessian.size,
+        examples=feed.examples,
+        classes=feed.classes,
+        prior_std=settings.prior_std,
+    )
+    rise = error = math.nan
+    if settings.draws:
+        posterior = completed(modes.vectors, variances, found.bulk_variance or 0.0)
+        rise, error = loss_rise(
+            hessian, posterior, settings.draws, step, unperturbed=unperturbed, ceiling=MAX_LOSS
+        )
+    return EstimatedBound(
+        estimate=found,
+        hessian_trace=trace,
+        trace_error=trace_error,
+        transient=transient,
+        weight_length=weight_length,
+        parameters=hessian.size,
+        examples=feed.examples,
+        classes=feed.classes,
+        drawn_risk=float(np.clip(risk + rise, 0, MAX_LOSS)),
+        drawn_error=error,
+    )
+
+
+def posterior_variances(probe: Probe, weight_decay: float, *, transient: bool) -> Floats:
+    """Return each mode's σ², or `inf` for one that joins the bulk.
+
+    Those are the modes without a σ², and those along which the loss itself curves down.
+    """
+    variances = probe.transient_variance if transient else probe.variance
+    kept = probe.converged & (variances > 0) & (probe.eigenvalues >= weight_decay)
+    return np.where(kept, variances, np.inf)
+
+
+def completed(vectors: Tensor, variances: Floats, bulk_variance: float) -> Posterior:
+    """Return the posterior in which the modes marked `inf` have the bulk's variance."""
+    return Posterior(
+        vectors, np.where(np.isinf(variances), bulk_variance, variances), bulk_variance
+    )
