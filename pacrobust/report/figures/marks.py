@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 
 from pacrobust.report import reading, schedule
 from pacrobust.report.figures.canvas import GREY, Key, label
@@ -76,6 +77,13 @@ def finish(axes: Axes, title: str, *, log: bool = False, empty: str = "not measu
         axes.yaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
         if 0 < max(-low, high) < 0.005 or max(-low, high) > 1e5:
             axes.yaxis.set_major_formatter(_power)
+
+
+def powers(axis: Axis) -> None:
+    """Put the ticks of a logarithmic axis at powers of ten."""
+    axis.set_major_locator(ticker.LogLocator(numticks=8))
+    axis.set_major_formatter(lambda x, at: f"{x:g}" if 0.005 < x < 5000 else _power(x, at))
+    axis.set_minor_locator(ticker.NullLocator())
 
 
 def _power(value: float, _position: float) -> str:
