@@ -70,7 +70,7 @@ def export(
         typer.Option(
             metavar="NAME",
             help="Such as leaderboard, paired, before-drops or epochs; an unknown name lists "
-            "them. Default: all in the report; for CSV, leaderboard.",
+            "them. Default: all in the report; for CSV, leaderboard, or else certificates.",
         ),
     ] = None,
     out: Annotated[
@@ -84,7 +84,7 @@ def export(
     from pacrobust.results.atomic import write_bytes
     from pacrobust.results.loading import scan
 
-    names = list(dict.fromkeys(table or (["leaderboard"] if format_ is Format.CSV else [])))
+    names = list(dict.fromkeys(table or []))
     if format_ is Format.CSV and len(names) > 1:
         raise InputError("A CSV file holds one table. Give --table once, or use another --format.")
     if out and (out.is_dir() or out.suffix in (".h5", ".pt", ".safetensors")):
@@ -92,6 +92,8 @@ def export(
     study = Study.from_folders(scan(folders))
     for remark in study.remarks:
         print(formats.wrap(remark), file=sys.stderr)
+    if format_ is Format.CSV and not names:
+        names = [contents.main_table(study)]
     write = {
         Format.CSV: formats.to_csv,
         Format.JSON: formats.to_json,

@@ -39,6 +39,12 @@ def tables(study: Study, names: list[str]) -> dict[str, list[Table]]:
     return found
 
 
+def main_table(study: Study) -> str:
+    """Name the table for a format that holds one: the leaderboard, or else the certificates."""
+    names = ("leaderboard", "certificates")
+    return next((name for name in names if listings()[name].tables(study)), names[0])
+
+
 def for_terminal(study: Study) -> str:
     """Return the answer and the headline tables as plain text."""
     blocks = [

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pacrobust import theory
 from pacrobust.report import schedule
 from pacrobust.report.reading import Floats, counted, settings_at
+from pacrobust.results.density import Density
 from pacrobust.results.run import Run
 
 NO_FORMULA = "there is no σ², since the formulas cover heavy-ball SGD alone"
@@ -90,6 +91,24 @@ class Spectrum:
     @property
     def variance(self) -> Floats:
         return np.where(np.array(self.states) == "ok", self._stored_variance, np.nan)
+
+    @property
+    def reshuffled_variance(self) -> Floats:
+        stored = self.per_mode("reshuffled_variance")
+        return np.where(self.converged & np.isfinite(stored) & (stored > 0), stored, np.nan)
+
+    @property
+    def density(self) -> Density | None:
+        """The spectral density, without the padding that other probes' larger ones cause."""
+        if "density_nodes" not in self.run.probes:
+            return None
+        nodes, weights = (self.run.probes[f"density_{n}"][self.row] for n in ("nodes", "weights"))
+        known = np.isfinite(nodes)
+        if not known.any():
+            return None
+        kept = np.ix_(known.any(axis=1), known.any(axis=0))
+        size = int(self.scalar("parameters"))
+        return Density(nodes=nodes[kept], weights=weights[kept], parameters=size)
 
     @property
     def states(self) -> list[str]:

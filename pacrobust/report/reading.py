@@ -110,8 +110,23 @@ def outside_data(run: Run) -> str:
     return f"also learns from other data ({', '.join(found)})" if found else ""
 
 
+def only_certifies(run: Run) -> bool:
+    """Say whether a run makes certificates and trains no network of its own."""
+    if run.epochs.rows or run.evaluation:
+        return False
+    alone = lookup(run.config, "certify.alone") and lookup(run.config, "certify.loss") != "none"
+    return bool(alone or run.certificates)
+
+
+def certifying_seconds(run: Run) -> float:
+    """Return the time that a run's certificates took, or NaN if it has none."""
+    return sum(each.seconds for each in run.certificates.values()) if run.certificates else math.nan
+
+
 def progress(run: Run) -> str:
     """Spell how far a run has come: "running after 12 of 40 epochs"."""
+    if only_certifies(run):
+        return f"{run.status} after {counted(len(run.certificates), 'certificate')}"
     planned = quantity(run.config, "train.epochs")
     done = f"{run.epochs.rows} of {planned:.0f} epochs" if planned > 0 else None
     return f"{run.status} after {done or counted(run.epochs.rows, 'epoch')}"

@@ -85,27 +85,34 @@ def _row(run: Run, age: float) -> Row:
         reading.seconds(run.epochs, "evaluation_seconds"),
         reading.seconds(run.probes),
     ]
-    spent = float(np.nansum(times)) if np.isfinite(times).any() else math.nan
-    pace = spent / done if done else math.nan
+    pace = _total(times) / done if done else math.nan
+    spent = _total([*times, reading.certifying_seconds(run)])
+    epochs = Cell(f"{done}/{planned:.0f}" if planned > 0 else str(done), done)
     unfinished = run.status in ("running", "interrupted") and planned > done
     return {
         "run": words(run.name),
         "seed": whole(run.seed),
         "status": _status(run, age, pace, training=not done >= planned),
-        "epochs": Cell(f"{done}/{planned:.0f}" if planned > 0 else str(done), done),
+        "epochs": Cell() if reading.only_certifies(run) else epochs,
         "probes": whole(run.probes.rows),
         "clean": _latest(run, "test_clean_accuracy"),
         "robust": _latest(run, "test_robust_accuracy"),
         "spent": duration(spent),
         "left": duration(pace * (planned - done) if unfinished else math.nan),
         "saved": duration(age),
-    }
+    } | ({"certificates": whole(len(run.certificates))} if run.certificates else {})
+
+
+def _total(times: list[float]) -> float:
+    return float(np.nansum(times)) if np.isfinite(times).any() else math.nan
 
 
 def _status(run: Run, age: float, pace: float, *, training: bool) -> Cell:
     if run.status != "running":
         failures = [note.text for note in run.notes if note.kind == "failure"]
         return words(run.status, failures[-1] if failures and run.status != "finished" else "")
+    if reading.only_certifies(run):
+        return words("certifying")
     longest = np.nanmax([0, pace, *reading.column(run.probes, "seconds")])
     quiet = age > _QUIET_SECONDS + 5 * longest
     note = "It has saved nothing for long, so its process may have been killed." if quiet else ""

@@ -122,6 +122,11 @@ class Study:
     def runs(self) -> list[Run]:
         return [run for each in self.trained for run in each.runs]
 
+    @property
+    def drawn(self) -> list[Run]:
+        """The seeds that get figures of their own."""
+        return self.runs if self.all_seeds else [each.lead for each in self.trained]
+
     def derived(self, compute: Callable[["Study"], T]) -> T:
         """Return `compute(self)`, computed once for all the tables and figures that need it."""
         if compute not in self._derived:

@@ -9,7 +9,7 @@ from pacrobust.cli.app import app
 from pacrobust.report.status import status_table
 from pacrobust.report.table import words
 from pacrobust.results.loading import scan
-from tests.report.synthetic import make_run, own_loop, save
+from tests.report.synthetic import alone, certified, make_run, own_loop, save
 
 
 def invoke(*arguments):
@@ -87,6 +87,21 @@ def test_status_doubts_a_silent_run_and_takes_further_columns(folder):
         }
         assert ("may have been killed" in rows["busy"]["notes"]) == doubted
     assert [rows[name]["job"] for name in ("done", "busy", "queued")] == [None, "17", "18"]
+
+
+def test_every_command_suits_a_folder_of_certificates_alone(tmp_path):
+    save(tmp_path, certified(alone()), alone("waiting", status="running"))
+    shown = invoke("report", tmp_path).stdout
+    assert shown.startswith("What is certified?")
+    assert "epochs" not in shown
+    assert [file.name for file in (tmp_path / "figures").glob("*.png")] == ["certificates.png"]
+    assert invoke("export", tmp_path, "--format", "csv").stdout.startswith("run,seed,loss,ball,")
+    for kind in ("markdown", "latex"):
+        assert "0.3882" in invoke("export", tmp_path, "--format", kind).stdout
+    lines = {line.split()[0]: line for line in invoke("status", tmp_path).stdout.splitlines()}
+    assert lines["alone"].split()[2:4] == ["finished", "–"]
+    assert "32 s" in lines["alone"]
+    assert "certifying" in lines["waiting"]
 
 
 def test_no_command_here_imports_torch(tmp_path):

@@ -6,6 +6,8 @@ import numpy as np
 
 from pacrobust.report import contents
 from pacrobust.report.study import Study
+from pacrobust.results.certificate import Certificate
+from pacrobust.results.columns import Columns
 from pacrobust.results.outcomes import Outcome, PrOutcome
 from pacrobust.results.run import Run
 from pacrobust.results.score import Score
@@ -136,6 +138,67 @@ def make_run(
     return run
 
 
+def extended(run, cells):
+    """Add `cells(row)` to each row of a run's probes."""
+    old, run.probes = run.probes, Columns()
+    for i in range(old.rows):
+        row = {name: old[name][i] for name in old if name != "settings"}
+        run.probes.append(row | cells(row), old.settings[old["settings"][i]])
+    return run
+
+
+def estimated(run, *, drawn=2.0, **terms):
+    """Give each probe an estimated bound. A term is a number or a function of the epoch."""
+    terms = {
+        "training_risk": lambda epoch: 1 / (1 + epoch),
+        "mode_risk": lambda epoch: 0.01 * (epoch * 5 % 7),
+        "bulk_risk": 0.03,
+        "weight_kl": lambda epoch: 1000 + epoch + 10 * run.seed,
+        "mode_kl": lambda epoch: 0.1 * (epoch // 4),
+        "bulk_kl": 1e-7,
+        "concentration": 0.3,
+        "confidence": 0.1,
+    } | terms
+
+    def cells(row):
+        values = {k: v(row["epoch"]) if callable(v) else v for k, v in terms.items()}
+        total, usable = sum(values.values()), np.isfinite(row["variance"]) & row["converged"]
+        return (
+            {f"estimate_{name}": float(value) for name, value in values.items()}
+            | {"estimated_bound": total, "estimated_bound_error": 0.004, "vacuous": total > 9.21}
+            | {"estimate_modes": usable.sum(), "estimate_transient": not row["end_of_epoch"]}
+            | {"hessian_trace": 80.0, "hessian_trace_error": 2.0, "bulk_variance": 0.0025}
+            | {"drawn_risk": drawn, "drawn_risk_error": drawn / 10}
+            | {"classes": 4, "parameters": 1000, "reshuffled_variance": row["variance"] / 3}
+        )
+
+    return extended(run, cells)
+
+
+def with_density(run, epoch, nodes, weights):
+    cells = {"density_nodes": np.array(nodes, float), "density_weights": np.array(weights, float)}
+    return extended(run, lambda row: cells | {"parameters": 1000} if row["epoch"] == epoch else {})
+
+
+def certified(run, name="pr-1", **fields):
+    known = {"bound": 0.38811, "confidence": 0.95, "loss": "pr", "perturbation": "uniform noise"}
+    known |= {"norm": "linf", "radius": 0.1, "model": "mlp", "method": "noise", "prior": "initial"}
+    known |= {"origin": "the random initialisation", "prior_std": 0.03, "priors": 1, "kl": 3460.0}
+    known |= {"parameters": 1000, "examples": 60000, "images": "training images", "copies": 0}
+    known |= {"draws": 10000, "draw_size": 16, "sampled_risk": 0.22, "training_risk": 0.235}
+    known |= {"delta": 0.04, "sampling_delta": 0.01, "seed": run.seed, "seconds": 32.0}
+    known |= dict.fromkeys(("proviso", "fingerprint", "settings", "environment", "posterior"), "")
+    run.certificates[name] = Certificate(name=name, **known | fields)
+    return run
+
+
+def alone(name="alone", seed=0, status="finished"):
+    """A run that trains no network of its own."""
+    run = make_run(name, seed, done=0)
+    run.status, run.config["certify"] = status, {"loss": "pr", "alone": True}
+    return run
+
+
 def own_loop(name="my loop"):
     """As little as a user's own loop might record."""
     run = Run(name=name, seed=0, config={"method": {"name": "my own"}, "model": "x"}, provenance={})
@@ -178,18 +241,20 @@ def awkward():
     for each in hopeless.evaluation.values():
         for pr in each.pr.values():
             pr.clean[:] = False
+    auto = {"name": "autoattack"}
     return [
-        make_run(HOSTILE, ema=True),
-        faulty,
-        changed,
-        diverged,
-        hopeless,
-        own_loop(),
+        certified(estimated(make_run(HOSTILE, ema=True)), HOSTILE, proviso=HOSTILE, bound=1.0),
+        estimated(faulty),
+        estimated(changed, drawn=np.nan),
+        estimated(diverged),
+        with_density(hopeless, 5, [[0.5]], [[1]]),
+        estimated(own_loop()),
+        certified(alone(), prior="trained", prior_bound=0.2, test_risk=0.2),
         make_run("unborn", done=0),
         make_run("unprobed", modes=0, best=None, pr=False),
         make_run("unattacked", attacks=()),
-        make_run("adamw", sgd=False),
+        estimated(make_run("adamw", sgd=False), mode_risk=0, mode_kl=0),
         make_run("one mode", modes=1),
         make_run("cosine", rates=list(0.05 + 0.05 * np.cos(np.linspace(0, np.pi, 12)))),
-        make_run("auto", attack={"name": "autoattack"}, attacks=(PGD, {"name": "autoattack"})),
+        estimated(make_run("auto", attack=auto, attacks=(PGD, auto))),
     ]

@@ -5,20 +5,39 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import attrs
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pacrobust.report import reading
+from pacrobust.report import modes, reading
+from pacrobust.report.conditions import Conditions
 from pacrobust.report.figures import marks
 from pacrobust.report.figures.canvas import BLUE, GREY, PAGE, RED, Key, Plot, panels
 from pacrobust.report.reading import Floats
 from pacrobust.results.density import Density
+from pacrobust.results.run import Run
 
 _SIDES = {1: ("positive λ", BLUE), -1: ("negative λ", RED)}
 _LONE: dict[str, Any] = {"color": GREY, "linestyle": (0, (1, 1.5)), "linewidth": 0.8}
 _POINTS_A_WIDTH = 6
+
+
+def plots(run: Run) -> Iterator[Plot]:
+    """Yield the figure of the latest probe that holds a density, if any does."""
+    for probe in reversed(modes.spectra(run)):
+        if density := probe.density:
+            title = f"{run.name}, seed {run.seed}"
+            when = f"{'after' if probe.ends_epoch else 'in'} epoch {probe.epoch}"
+            plot = density_plot(
+                density,
+                name=f"{run.name}-seed{run.seed}-density",
+                conditions=f"{title}, {when}. {Conditions.of_data(run).setting}; H from "
+                f"{probe.scalar('examples'):.0f} training images",
+            )
+            yield attrs.evolve(plot, about=run.name, caption=f"{title}. {plot.caption}")
+            return
 
 
 def density_plot(density: Density, *, name: str, conditions: str) -> Plot:

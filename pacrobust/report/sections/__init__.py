@@ -1,7 +1,10 @@
 """The report's sections, in their order. A new one is a module here and a line in `SECTIONS`."""
 
 from pacrobust.report.sections import (
+    certificates,
+    correlations,
     curvature,
+    estimate,
     overfitting,
     probabilistic,
     record,
@@ -13,6 +16,9 @@ SECTIONS = (
     robustness.SECTION,
     overfitting.SECTION,
     terms.SECTION,
+    estimate.SECTION,
+    correlations.SECTION,
+    certificates.SECTION,
     probabilistic.SECTION,
     curvature.SECTION,
     record.SECTION,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pacrobust.report import modes
-from pacrobust.report.figures import diagnostics, drop, dynamics, training
+from pacrobust.report.figures import density, diagnostics, drop, dynamics, training
 from pacrobust.report.figures.canvas import Plot
 from pacrobust.report.modes import Spectrum
 from pacrobust.report.section import Listing, Section
@@ -23,9 +23,11 @@ _MODE = {
     "residual": "residual",
     "gamma": "γ",
     "variance": "σ²",
+    "reshuffled_variance": "reshuffled",
     "relative_error": "error of γ, σ² (%)",
     "variance_kind": "σ² is",
 }
+_NO_RESHUFFLE = "none is stored; it takes a stable mode, and epochs that visit each image once"
 _DIAGNOSTICS = {
     "energy_ratio": "energy ratio",
     "commutator": "commutator",
@@ -58,10 +60,12 @@ def _modes(probe: Spectrum) -> Iterator[Row]:
     }
     spread = np.where(probe.converged, probe.per_mode("spread"), np.nan)
     figures = {"lambda": probe.curvature, "gamma": probe.noise, "variance": probe.variance}
+    reshuffled = probe.reshuffled_variance
     for i, state in enumerate(probe.states):
         yield (
             shared
             | {key: number(values[i]) for key, values in figures.items()}
+            | {"reshuffled_variance": number(reshuffled[i], why=_NO_RESHUFFLE * (state == "ok"))}
             | {"mode": whole(i + 1), "state": words(state)}
             | {"between_halves": number(spread[i], ".2g")}
             | {"residual": number(probe.per_mode("residuals")[i], ".1e")}
@@ -72,7 +76,9 @@ def _last_modes(study: Study) -> Iterator[Table]:
     yield Table(
         title="The modes of each run's latest probe",
         legend="between halves: how far λ differs between the two halves of its sample of images. "
-        "residual: ‖Hv − λv‖/|λ|. The error is the relative standard error.",
+        "residual: ‖Hv − λv‖/|λ|. σ²: the paper's, for independent batches. reshuffled: for epochs "
+        "that visit each image once; it is stationary even where σ² is transient. "
+        "The error is the relative standard error.",
         headings=_PLACE | _MODE,
         rows=[row for probe in _latest(study) for row in _modes(probe)],
     )
@@ -153,17 +159,17 @@ def _answer(study: Study) -> Iterator[str]:
 
 
 def _plots(study: Study) -> Iterator[Plot]:
-    for series in study.trained:
-        for run in series.runs if study.all_seeds else [series.lead]:
-            for module in (dynamics, drop, diagnostics, training):
-                yield from module.plots(run)
+    for run in study.drawn:
+        for module in (dynamics, drop, diagnostics, density, training):
+            yield from module.plots(run)
 
 
 SECTION = Section(
     title="Each run",
-    introduction="The dynamics paper's figures. They show one seed of each run, unless the report "
-    "is made with --all-seeds. The variance formula assumes that the gradient noise and the "
-    "Hessian share their eigenvectors; the diagnostics test that.",
+    introduction="The dynamics paper's figures, and the spectral density where it was probed. They "
+    "show one seed of each run, unless the report is made with --all-seeds. The variance formula "
+    "assumes that the gradient noise and the Hessian "
+    "share their eigenvectors; the diagnostics test that.",
     question="Can the probes be trusted?",
     answer=_answer,
     listings=(

@@ -31,12 +31,16 @@ def _answer(study: Study) -> Iterator[str]:
 
 
 def _runs(study: Study) -> Iterator[Table]:
+    costs = ["training", "scoring", "probing"]
+    if all(map(reading.only_certifies, study.runs)):
+        costs = []
+    costs += ["certifying"] if any(run.certificates for run in study.runs) else []
     yield Table(
         title="Runs and their cost",
-        legend="scoring: after each epoch.",
+        legend="scoring: after each epoch." if "scoring" in costs else "",
         headings=_PLACE
         | {key: key for key in ("status", "epochs", "method", "model", "parameters")}
-        | {f"{key}_seconds": key for key in ("training", "scoring", "probing")}
+        | {f"{key}_seconds": key for key in costs}
         | {key: key for key in ("hardware", "precision", "torch")},
         rows=[_run(run) for run in study.runs],
     )
@@ -55,6 +59,7 @@ def _run(run: Run) -> Row:
             "training_seconds": duration(reading.seconds(run.epochs)),
             "scoring_seconds": duration(reading.seconds(run.epochs, "evaluation_seconds")),
             "probing_seconds": duration(reading.seconds(run.probes)),
+            "certifying_seconds": duration(reading.certifying_seconds(run)),
             "hardware": words(reading.hardware(run)),
         }
     )

@@ -47,7 +47,9 @@ def _answer(study: Study) -> Iterator[str]:
     if any(board.contests for board in found):
         yield _what_seeds_show([len(entry.runs) for board in found for entry in board.entries])
     ranked = {entry.series for board in found for entry in board.entries}
-    for series in (each for each in study.series if each not in ranked):
+    for series in study.series:
+        if series in ranked or reading.only_certifies(series.lead):
+            continue
         scores = series.curves("test_robust_accuracy").mean(axis=0)
         text = f"{series.name} has no final score and is not ranked "
         text += f"({reading.progress(series.lead)})."
