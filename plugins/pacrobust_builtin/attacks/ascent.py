@@ -8,6 +8,8 @@ from torch import Tensor
 
 from pacrobust_builtin.attacks.landscape import Landscape, WorstCase
 
+_CACHED_BATCH = 128  # on a CPU, larger batches only fall out of its caches
+
 
 @attrs.frozen(eq=False)
 class Ascent:
@@ -30,11 +32,15 @@ class Ascent:
 
     def worst_point(self, starts: Sequence[Tensor], *, stop_early: bool) -> Tensor:
         """Return the worst of all the iterates, the starts and the ends included."""
-        worst = WorstCase(self.landscape.images)
-        for start in starts:
-            rows = worst.unbroken() if stop_early else self.landscape.all_rows()
-            if len(rows):
-                self._search(start[rows], rows, worst, stop_early)
+        if stop_early:
+            return self._first_wrong_point(starts)
+        worst, rows = WorstCase(self.landscape.images), self.landscape.all_rows()
+        for points in starts:
+            for left in range(self.steps, -1, -1):
+                visit = self.landscape.visit(points, rows, differentiable=left > 0)
+                worst.offer(rows, points, visit.values, visit.wrong)
+                if left:
+                    points = self.landscape.step(points, rows, visit.gradient(), self.step_size)
         return worst.points
 
     def _climb(self, points: Tensor, rows: Tensor) -> Tensor:
@@ -43,15 +49,35 @@ class Ascent:
             points = self.landscape.step(points, rows, gradient, self.step_size)
         return points
 
-    def _search(self, points: Tensor, rows: Tensor, worst: WorstCase, stop_early: bool) -> None:
-        for left in range(self.steps, -1, -1):
-            visit = self.landscape.visit(points, rows, differentiable=left > 0)
-            if stop_early and left:
-                worst.offer_wrong(visit)
-            else:
-                worst.offer(rows, points, visit.values, visit.wrong)
-            if left == 0 or (stop_early and visit.wrong.all()):
-                return
-            points = self.landscape.step(points, rows, visit.gradient(), self.step_size)
-            if stop_early and len(kept := (~visit.wrong).nonzero()[:, 0]) < len(rows):
-                points, rows = points.index_select(0, kept), rows[kept]
+    def _first_wrong_point(self, starts: Sequence[Tensor]) -> Tensor:
+        """Return the first misclassified iterate, or else the end that is highest."""
+        if len(starts) == 1:
+            return self._advance(starts[0], self.landscape.all_rows())[0]
+        worst = WorstCase(self.landscape.images)
+        for start in starts:
+            if len(rows := worst.unbroken()):
+                points, broken = self._advance(start, rows)
+                end = self.landscape.visit(points[rows], rows, differentiable=False)
+                worst.offer(rows, end.points, end.values, end.wrong | broken[rows])
+        return worst.points
+
+    def _advance(self, start: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Move these rows until they are wrong or out of steps, and say which stopped early.
+
+        A waiting row takes the place of each one that leaves, so the model's batch stays full.
+        """
+        points, broken = start.detach().clone(), start.new_zeros(len(start), dtype=torch.bool)
+        room = _CACHED_BATCH if points.is_cpu else len(rows)
+        waiting, active, taken = rows, rows[:0], rows[:0]
+        while len(waiting) or len(active):
+            joining, waiting = waiting[: room - len(active)], waiting[room - len(active) :]
+            active = torch.cat([active, joining])
+            taken = torch.cat([taken, torch.zeros_like(joining)]) + 1
+            visit = self.landscape.visit(points.index_select(0, active), active)
+            broken[active] = visit.wrong
+            if len(right := (~visit.wrong).nonzero()[:, 0]):
+                moved = self.landscape.step(visit.points, active, visit.gradient(), self.step_size)
+                points.index_copy_(0, active[right], moved.index_select(0, right))
+            staying = right[taken[right] < self.steps]
+            active, taken = active[staying], taken[staying]
+        return points, broken

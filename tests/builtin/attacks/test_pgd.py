@@ -4,6 +4,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import pacrobust as pr
+from pacrobust_builtin.attacks.objectives import log_odds
 from tests.builtin.attacks.toys import (
     LINF,
     Function,
@@ -83,6 +84,24 @@ def test_stopping_early_saves_work_and_keeps_every_verdict(name, options):
     points = attack(name, early, images, labels, threat, early=True, **options)
     assert torch.equal(margin(model, points, labels) > 0, expected)
     assert 0 < len(early.seen[-1]) == (~expected).sum() < len(images)
+
+
+@pytest.mark.parametrize("threat", [pr.Threat(radius=0.03), pr.Threat(norm="l2", radius=0.25)])
+def test_a_refilled_batch_stays_full_and_gives_each_example_its_own_steps(threat):
+    model, images, labels = convolutional(4, count=400)
+    watched, options = Function(model), {"steps": 5, "start": "none", "early": True}
+    points = attack("pgd", watched, images, labels, threat, **options)
+    pieces = zip(images.split(50), labels.split(50), strict=True)
+    alone = torch.cat([attack("pgd", model, *piece, threat, **options) for piece in pieces])
+    torch.testing.assert_close(points, alone)
+    resisted = margin(model, points, labels) < 0
+    last = attack(
+        "pgd", model, images, labels, threat, climb=log_odds(labels), steps=5, start="none"
+    )
+    assert 0.1 < resisted.float().mean() < 0.9
+    torch.testing.assert_close(points[resisted], last[resisted])
+    sizes = list(map(len, watched.seen))
+    assert sizes[:-5] == [128] * (len(sizes) - 5)
 
 
 def test_an_objective_is_told_the_original_rows_of_a_shrinking_batch():
