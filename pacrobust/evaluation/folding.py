@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import fx, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from pacrobust.evaluation.kernels import FrozenNorm, StridedStem
+from pacrobust.evaluation.kernels import AcrossImages, FrozenNorm
 
 _STATISTICS = ("running_mean", "running_var", "eps", "weight", "bias")
 
@@ -31,8 +31,11 @@ def folded(module: nn.Module) -> nn.Module:
         return module
     for node in list(traced.graph.nodes):
         _fold(traced, node)
+    across = not any(_needs_its_layout(traced, node) for node in traced.graph.nodes)
     for node in traced.graph.nodes:
-        _use_kernel(traced, node)
+        _use_kernel(traced, node, across=across)
+    for node in reversed(traced.graph.nodes):
+        _drop_if_idle(traced, node)
     traced.delete_all_unused_submodules()
     traced.recompile()
     return traced
@@ -55,18 +58,38 @@ def _fold(traced: fx.GraphModule, node: fx.Node) -> None:
     traced.graph.erase_node(node)
 
 
-def _use_kernel(traced: fx.GraphModule, node: fx.Node) -> None:
-    """Replace a batch norm that had no convolution to go into, or a strided stem, on a CPU."""
+def _needs_its_layout(traced: fx.GraphModule, node: fx.Node) -> bool:
+    """Say whether a node would copy the features of `AcrossImages` back, for more than it gains."""
+    if node.op != "call_module":
+        return node.target in (torch.cat, torch.concat, F.conv2d, F.group_norm, F.layer_norm)
+    layer = traced.get_submodule(str(node.target))
+    if isinstance(layer, nn.Conv2d):
+        return not AcrossImages.suits(layer)
+    return isinstance(layer, nn.GroupNorm | nn.LayerNorm | nn.InstanceNorm2d)
+
+
+def _use_kernel(traced: fx.GraphModule, node: fx.Node, *, across: bool) -> None:
+    """Replace a batch norm that had no convolution to go into, or a convolution, on a CPU."""
     statistics, convolution = _statistics(traced, node), _plain_layer(traced, node, nn.Conv2d)
     if statistics and node.args and statistics[0].is_cpu:
         layer: nn.Module = FrozenNorm(*statistics)
-    elif convolution and node.args and convolution.weight.is_cpu and StridedStem.suits(convolution):
-        layer = StridedStem(convolution)
+    elif convolution and node.args and across:
+        layer = AcrossImages(convolution)
     else:
         return
     node.op, node.target = "call_module", f"frozen_{node.name}"
     node.args, node.kwargs = node.args[:1], {}
     traced.add_submodule(node.target, layer)
+
+
+def _drop_if_idle(traced: fx.GraphModule, node: fx.Node) -> None:
+    """Remove an identity or an unused look-up. Between small layers their calls add up."""
+    if _plain_layer(traced, node, nn.Identity) is not None and node.args:
+        source: Any = node.args[0]
+        node.replace_all_uses_with(source)
+    elif node.users or not (node.op == "get_attr" or node.target is getattr):
+        return
+    traced.graph.erase_node(node)
 
 
 def _statistics(traced: fx.GraphModule, node: fx.Node) -> list[Any] | None:

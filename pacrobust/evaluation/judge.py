@@ -242,7 +242,8 @@ class Judge:
 
     @torch.no_grad()
     def _logits(self, points: Tensor) -> Tensor:
-        return shortcuts.never_alone(self.pieces(self.network), points)
+        model = self.pieces(self.network)
+        return torch.cat([shortcuts.never_alone(model, each) for each in shortcuts.cached(points)])
 
     def _verdict(self, batch: Batch, points: Tensor) -> Tensor:
         """Return a row of (wrong, loss) for each point."""

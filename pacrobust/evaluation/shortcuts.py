@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -73,6 +73,12 @@ def _dense(tensors: Iterator[Tensor]) -> Iterator[Tensor]:
     return (tensor for tensor in tensors if tensor.layout == torch.strided)
 
 
+def cached(images: Tensor) -> Sequence[Tensor]:
+    """Cut a batch into pieces whose activations stay in a CPU's caches."""
+    whole = len(images) <= _CACHED_BATCH or not images.is_cpu
+    return (images,) if whole else images.split(_CACHED_BATCH)
+
+
 def never_alone(model: nn.Module, images: Tensor) -> Tensor:
     """Run a model, but not on a batch of one, which a call of `squeeze()` in it would spoil."""
     logits: Tensor = model(torch.cat([images, images]))[:1] if len(images) == 1 else model(images)
@@ -88,8 +94,7 @@ class _Search(nn.Module):
         self.training = False
 
     def forward(self, images: Tensor) -> Tensor:
-        pieces = images.split(_CACHED_BATCH) if images.is_cpu else (images,)
-        return torch.cat([self._padded(piece) for piece in pieces])
+        return torch.cat([self._padded(piece) for piece in cached(images)])
 
     def _padded(self, images: Tensor) -> Tensor:
         count = len(images)
