@@ -113,17 +113,23 @@ def _pixels(images: NDArray[Any]) -> NDArray[Any]:
             f"The {images.dtype} images have pixels from {low:.4g} to {high:.4g}, which is black. "
             "White is 255 in uint8 and 1 in floats; were they divided by 255 once too often?"
         )
-    return images if images.dtype == np.uint8 else _compact(images.astype(np.float32).clip(0, 1))
+    return images if images.dtype == np.uint8 else _compact(images)
 
 
-def _compact(images: NDArray[np.float32]) -> NDArray[Any]:
+def _unit_floats(images: NDArray[Any]) -> NDArray[Any]:
+    floats = images.astype(np.float32)
+    return floats.clip(0, 1, out=floats)
+
+
+def _compact(images: NDArray[Any]) -> NDArray[Any]:
     """Return floats that were bytes as bytes, so that one dataset has one fingerprint."""
     levels = np.empty(images.shape, np.uint8)
-    for start in range(0, len(images), 1024):
-        rows = slice(start, start + 1024)
-        levels[rows] = np.rint(images[rows] * 255)
-        if not np.array_equal(levels[rows] / np.float32(255), images[rows]):
-            return images
+    for start in range(0, len(images), 128):
+        rows = slice(start, start + 128)
+        floats = _unit_floats(images[rows])
+        levels[rows] = np.rint(floats * 255)
+        if not np.array_equal(levels[rows] / np.float32(255), floats):
+            return _unit_floats(images)
     return levels
 
 

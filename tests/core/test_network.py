@@ -1,4 +1,5 @@
 import random
+import tracemalloc
 
 import attrs
 import numpy as np
@@ -116,6 +117,15 @@ def test_streaming_from_a_memory_map_gives_the_resident_batches(tmp_path):
         assert sorted(labels.tolist()) == list(range(3, 20))
         expected = torch.from_numpy(pixels[labels.numpy()]).permute(0, 3, 1, 2) / 255
         assert torch.equal(torch.cat([batch.images for batch in batches]), expected)
+
+
+def test_on_a_cpu_a_source_holds_no_copy_of_its_images():
+    split = pr.Split(np.zeros((2000, 3, 32, 32), np.uint8), np.zeros(2000, int))
+    tracemalloc.start()
+    next(SplitSource(split, CPU).in_order(10))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < split.images.nbytes / 20
 
 
 def test_tf32_is_off_inside_and_restored_after():
