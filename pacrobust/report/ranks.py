@@ -29,7 +29,8 @@ def spearman(values: Floats, gaps: Floats) -> Correlation:
     for ranks, what in ((second, "the gap"), (first, "it")):
         if not ranks.any():
             return Correlation(math.nan, points, f"{what} is constant")
-    return Correlation(first @ second / math.sqrt((first @ first) * (second @ second)), points)
+    scale = math.sqrt((first @ first) * (second @ second))
+    return Correlation(float(first @ second) / scale, points)
 
 
 def _centred_ranks(values: Floats) -> Floats:

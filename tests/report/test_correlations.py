@@ -98,6 +98,8 @@ def test_across_runs_the_seeds_of_one_are_one_point():
     assert rows["the estimated bound"]["correlation"] == pytest.approx(expected)
     assert rows["concentration"]["correlation"] is None
     assert "±1 one time in 12" in answer(*runs)
+    assert "different epochs" not in answer(*runs)
+    assert "different epochs" in answer(*runs, estimated(make_run("longer", epochs=16)))
 
 
 @pytest.mark.parametrize(

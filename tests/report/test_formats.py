@@ -39,6 +39,10 @@ def test_csv_holds_no_formula_and_keeps_negative_numbers(name):
     assert float(row["decline"]) == pytest.approx(-0.1)
 
 
+def test_latex_has_every_symbol_of_the_reports_own_words(everything):
+    assert set(re.findall(r"U\+(\w{4})", latex.to_latex(everything))) == {"4E2D"}  # in HOSTILE
+
+
 def test_markdown_keeps_a_name_in_its_cell():
     lines = formats.to_markdown(leaderboard("a|*b*\n<c>")).splitlines()
     assert any(line.startswith(r"| a\|\*b\* \<c\> ") for line in lines)

@@ -123,6 +123,7 @@ def _counted(axes: Axes, density: Density) -> None:
     axes.set(xlim=(smallest, 2 * largest), ylim=(0.1, 2 * density.parameters))
     axes.set(xscale="log", yscale="log")
     marks.powers(axes.xaxis)
+    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1.0, 3.0), numticks=8))
     marks.powers(axes.yaxis)
     axes.set(title="(b) eigenvalues at least this far from 0", xlabel="|λ|")
 

@@ -93,7 +93,7 @@ def _draw(run: Run, course: list[Estimate], figure: Figure) -> Iterator[Key]:
 
 def _stack(axes: Axes, epochs: Floats, terms: dict[str, Floats]) -> None:
     """Stack the positive parts up from 0 and the negative parts down. A lone probe is a bar."""
-    places = epochs if len(epochs) > 1 else epochs + np.array([-0.4, 0.4])
+    places = epochs if len(epochs) > 1 else epochs + max(1, epochs[0]) * np.array([-0.03, 0.03])
     for side in (np.fmax, np.fmin):
         parts = [np.broadcast_to(side(values, 0), places.shape) for values in terms.values()]
         edges = itertools.pairwise(np.cumsum([np.zeros_like(places), *parts], axis=0))

@@ -24,8 +24,8 @@ _HEADINGS = {
     "prior": "prior",
     "examples": "n",
     "kl": "KL",
-    "training_risk": "training risk",
-    "confidence": "confidence",
+    "training_risk": "train risk",
+    "confidence": "conf. (%)",
     "bound": "bound",
     "test_risk": "test error",
     "prior_bound": "prior's bound",
@@ -48,11 +48,11 @@ def _tables(study: Study) -> Iterator[Table]:
             conditions=dataset,
             legend="Errors are fractions, and bounds are rounded up. bound: on the error of a "
             "randomised network under that noise or attack, clean errors included; it is not "
-            "worst-case robustness. n: the certified images. training risk: the error on them, "
+            "worst-case robustness. n: the certified images. train risk: the error on them, "
             "raised to allow for its sampling. J: the number of settings that the bound pays for. "
             "test error: of the same randomised network; it is sampled, and no guarantee. prior's "
             "bound: Clopper-Pearson, for a trained prior's own fixed network. Each bound holds by "
-            "itself, with its confidence in percent; the smallest of several holds with less.",
+            "itself, with its confidence; the smallest of several holds with less.",
             headings={k: text for k, text in _HEADINGS.items() if several or k != "certificate"},
             rows=[_place(run, each) | _figures(each) for run, each in members],
         )

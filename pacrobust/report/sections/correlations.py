@@ -124,13 +124,16 @@ class _Across:
             )
         if len({seeds[0].probe.scalar("parameters") for seeds in self.runs.values()}) > 1:
             found.append("The models differ in size, which moves KL by itself.")
+        if len({seeds[0].probe.epoch for seeds in self.runs.values()}) > 1:
+            found.append("These probes are from different epochs, so time plays a part.")
         outside = [(run.name, reading.outside_data(run)) for run in leads]
         return found + [f"{name} {text}." for name, text in outside if text]
 
 
 def _across(study: Study) -> list[_Across]:
     latest, found = estimates.latest(study), []
-    for conditions, members in estimates.comparable(latest, lambda series: latest[series][0]):
+    sets = list(estimates.comparable(latest, lambda series: latest[series][0]))
+    for conditions, members in [each for each in sets if len(each[1]) > 1] or sets:
         reasons = {series: _why_left_out(series, latest[series]) for series in members}
         runs = {series: latest[series] for series, why in reasons.items() if not why}
         left_out = [f"{series.name} ({why})" for series, why in reasons.items() if why]
@@ -183,10 +186,9 @@ def _answer(study: Study) -> Iterator[str]:
         )
     if said:
         yield _TIME
-    sets = study.derived(_across)
-    for across in (each for each in sets if each.cell("total").value is not None):
+    for across in (each for each in study.derived(_across) if each.cell("total").value is not None):
         cells = {name: across.cell(name) for name in _SPOKEN}
-        where = f" ({across.conditions})" if sets[1:] else ""
+        where = f" ({across.conditions})" if len(across.runs) < len(estimates.latest(study)) else ""
         text = f"Across {len(across.runs)} runs at their last probes{where}, the gap's rank "
         yield " ".join([f"{text}correlation is {_spoken(cells)}.", *across.caveats])
 
@@ -202,7 +204,7 @@ SECTION = Section(
     introduction="Whether a figure ranks probes, or runs, as the measured gap does: +1 for the "
     f"same order and −1 for the reverse. The gap is {GAP}. {OTHER_LOSS} {_TIME} There are no "
     "p-values for that reason, and because the runs of a suite are no random sample.",
-    question="Does it follow the gap between test and training loss?",
+    question="Does the estimate follow the gap between test and training loss?",
     answer=_answer,
     listings=(Listing("within-runs", _within_tables), Listing("across-runs", _across_tables)),
 )
