@@ -6,6 +6,7 @@ from pathlib import Path
 
 import attrs
 
+from pacrobust.config.check import CheckSettings
 from pacrobust.config.describe import options_of
 from pacrobust.config.settings import RunConfig
 from pacrobust.config.structure import KIND, fields_of
@@ -63,6 +64,9 @@ def _suite_keys() -> Iterator[str]:
     yield "## A run"
     yield "These keys and the tables below go under `[defaults]` or `[runs.NAME]`."
     yield from _settings(RunConfig, "")
+    yield "## `check`"
+    yield _prose(CheckSettings)
+    yield _options(CheckSettings, "Key")
 
 
 def _settings(cls: type, prefix: str) -> Iterator[str]:

@@ -8,6 +8,7 @@ from tabulate import tabulate
 
 from pacrobust.analysis.adopting import Adapter
 from pacrobust.curvature.measure import Measurement
+from pacrobust.results.check import PosteriorCheck
 from pacrobust.results.probe import Floats, Probe
 
 _SHOWN = 3
@@ -20,15 +21,18 @@ class LayeredProbe(Probe):
     Attributes:
         layers: For each layer with trained parameters, its share of each eigenvector's squared
             length. A mode's shares sum to 1.
+        check: The posterior check, if it was asked for.
     """
 
     layers: dict[str, Floats]
+    check: PosteriorCheck | None = None
 
     def __repr__(self) -> str:
         rows = [[i + 1, *self._largest(int(i))] for i in np.flatnonzero(self.converged)]
         headers = ["mode", "most of its eigenvector", "then", "then"]
         table = tabulate(rows, headers[: 1 + min(_SHOWN, len(self.layers))], disable_numparse=True)
-        return Probe.__repr__(self) + (f"\n\n{table}" if rows else "")
+        parts = (Probe.__repr__(self), table if rows else None, self.check)
+        return "\n\n".join(str(part) for part in parts if part)
 
     def _largest(self, mode: int) -> list[str]:
         ranked = sorted(self.layers.items(), key=lambda item: -item[1][mode])[:_SHOWN]

@@ -1,8 +1,8 @@
 """`pacrobust.probe`: curvature, gradient noise and SGD's posterior at a user's weights."""
 
 import warnings
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import attrs
 import numpy as np
@@ -11,10 +11,13 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from pacrobust.analysis.adopting import adopt, with_gradients
+from pacrobust.analysis.check.procedure import check_posterior, require_checkable
+from pacrobust.analysis.check.progress import Silent
 from pacrobust.analysis.evaluating import Named
 from pacrobust.analysis.feeding import feed_of
 from pacrobust.analysis.inputs import UserData, read_examples
 from pacrobust.analysis.layers import LayeredProbe, with_layers
+from pacrobust.config.check import CheckSettings
 from pacrobust.config.settings import Augmentation, ProbeSettings, Statistics, TrainSettings
 from pacrobust.config.structure import at_key, build, build_component
 from pacrobust.core.context import Context
@@ -23,6 +26,7 @@ from pacrobust.core.threat import Threat
 from pacrobust.curvature.dynamics import Dynamics
 from pacrobust.curvature.measure import measure
 from pacrobust.errors import RobustnessWarning
+from pacrobust.training.trainer import Trainer
 
 
 def probe(
@@ -48,6 +52,7 @@ def probe(
     draws: int = 8,
     density: int = 0,
     density_starts: int = 4,
+    check: bool | Mapping[str, Any] = False,
     seed: int = 0,
     device: str | torch.device | None = None,
 ) -> LayeredProbe:
@@ -78,6 +83,8 @@ def probe(
         draws: Pairs of weights that are drawn from its posterior and attacked anew.
         density: Lanczos steps, from each start, for the spectral density. 0 leaves it out.
         density_starts: Its random starts.
+        check: Also run real SGD on a copy, and compare it with σ². That takes thousands of steps.
+            A mapping gives the check's settings, such as `{"order": "reshuffled"}`.
         seed: Seeds the samples. The global generators are left as they were.
         device: Where the copy runs. The default is where the model is.
     """
@@ -90,6 +97,8 @@ def probe(
     spectrum = {"density": density, "density_starts": density_starts}
     settings = build(ProbeSettings, sample | solver | bound | spectrum)
     chosen = method_for(method, threat)
+    with at_key("check"):
+        checking = None if check is False else build(CheckSettings, {} if check is True else check)
     with with_gradients():
         examples = read_examples(data, training=True)
         adopted = adopt(model, examples, device)
@@ -100,7 +109,14 @@ def probe(
         dynamics = Dynamics.of(train, np.array([train.lr]))
         if isinstance(data, DataLoader) and data.drop_last and len(feed.source) >= batch_size:
             dynamics = attrs.evolve(dynamics, epoch_steps=len(feed.source) // train.batch_size)
-        found = with_layers(measure(adopted.network, chosen, feed, context, dynamics, settings))
+        if checking:
+            require_checkable(dynamics, settings)
+        first = measure(adopted.network, chosen, feed, context, dynamics, settings)
+        found = with_layers(first)
+        if checking:
+            trainer = Trainer(adopted.network.measuring_copy(), chosen, feed, threat, train)
+            done = check_posterior(first, trainer, context, dynamics, settings, checking, Silent())
+            found = attrs.evolve(found, check=done)
     if not found.converged.all():
         warnings.warn(
             f"{np.sum(~found.converged)} of {top} modes did not converge, so their figures are no "

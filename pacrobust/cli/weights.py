@@ -4,11 +4,15 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import attrs
 import typer
 
 from pacrobust.cli import flags
 from pacrobust.cli.failures import explained
+from pacrobust.config.check import CheckSettings
 from pacrobust.config.layers import Override
+from pacrobust.config.structure import at_key, build
+from pacrobust.config.tables import Table, merge, nest
 from pacrobust.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,6 +23,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 log = logging.getLogger("pacrobust")
 
+_DENSITY_STEPS = 80
 _SHARED_KEYS = ("model", "dataset", "threat")
 _EVALUATE_KEYS = (*_SHARED_KEYS, "evaluate.attacks", "evaluate.pr", "evaluate.train_size")
 _TRAIN = "lr momentum weight_decay batch_size optimizer nesterov augment label_smoothing"
@@ -141,6 +146,15 @@ def probe(
     top: Annotated[
         str | None, _text("--top", "K", "Eigenvalues. Default: the run's, or 20.")
     ] = None,
+    density: Annotated[
+        bool, typer.Option("--density", help="Estimate the Hessian's whole spectrum too.")
+    ] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Run real SGD on a copy, and compare it with σ².")
+    ] = False,
+    out: Annotated[
+        Path | None, _text("--out", "DIR", "A new folder for the JSON and the figures.")
+    ] = None,
     set_: Set = None,
     data: flags.Data = None,
     device: flags.Device = "auto",
@@ -150,13 +164,15 @@ def probe(
 ) -> None:
     """Measure curvature, gradient noise and SGD's posterior at a run's weights or your own."""
     own = {"method": method, "train.lr": lr, "probe.top": top}
-    overrides = _overrides(model, dataset, radius, norm, own, set_)
+    own["probe.density"] = str(_DENSITY_STEPS) if density else None
+    overrides, checking = _take_check(_overrides(model, dataset, radius, norm, own, set_), check)
+    from pacrobust.analysis.check.procedure import require_checkable
     from pacrobust.analysis.layers import with_layers
     from pacrobust.runner.display import showing
-    from pacrobust.runner.weights import documents
+    from pacrobust.runner.weights import documents, saving
     from pacrobust.runner.weights.opening import open_target
     from pacrobust.runner.weights.request import Request
-    from pacrobust.runner.weights.restoring import probe_restored, restore
+    from pacrobust.runner.weights.restoring import check_restored, probe_restored, restore
     from pacrobust.runner.weights.scoring import score_target
 
     flags.load_plugins(plugin)
@@ -169,20 +185,46 @@ def probe(
                 "σ² depends on the learning rate at these weights, which a file does not show. "
                 "Add --lr."
             )
+        if out:
+            saving.claim(out)
         clean = score_target(
             target, display, lambda score: _announce(target, score, json), attacks=False, pr=False
         )
         restored = restore(target, display)
-        _say(_conditions(target, restored), json)
+        if checking:
+            require_checkable(restored.dynamics, target.config.probe)
+        _say(conditions := _conditions(target, restored), json)
         for warning in restored.warnings:
             log.warning("%s", warning)
-        found = with_layers(probe_restored(target, restored, display))
-    if json:
-        warnings = [*clean.warnings, *restored.warnings]
-        document = documents.probe_document(target, clean, found, restored.dynamics, warnings)
-        print(documents.to_json(document))
-    else:
-        print(f"\n{found}")
+        first = probe_restored(target, restored, display)
+        found = with_layers(first)
+        if checking:  # it is slow, so the probe is shown first
+            _say(f"\n{found}\n", json)
+            done = check_restored(target, restored, first, checking, display)
+            found = attrs.evolve(found, check=done)
+    warnings = [*clean.warnings, *restored.warnings]
+    document = documents.probe_document(target, clean, found, restored.dynamics, warnings)
+    text = documents.to_json(document)
+    print(text if json else found.check or f"\n{found}", flush=True)
+    if out:
+        about = "; ".join(f"{target}\n{conditions}".splitlines())
+        written = saving.save_probe(out, found, text, about)
+        typer.echo(f"Wrote {', '.join(path.name for path in written)} to {out}", err=True)
+
+
+def _take_check(
+    overrides: list[Override], wanted: bool
+) -> tuple[list[Override], CheckSettings | None]:
+    """Part the keys of a run from those of the check, and return the check's settings."""
+    own = [each for each in overrides if each.key.partition(".")[0] == "check"]
+    if own and not wanted:
+        raise InputError(f"{own[0].key} is a key of the posterior check. Add --check.")
+    table: Table = {"check": {}}
+    for each in own:
+        table = merge(table, nest(each.key, each.value))
+    with at_key("check"):
+        settings = build(CheckSettings, table["check"]) if wanted else None
+    return [each for each in overrides if each not in own], settings
 
 
 def _overrides(

@@ -78,7 +78,7 @@ def measure(
     sample = list(itertools.islice(feed.reshuffled("probe"), hessian_batches(settings, feed.steps)))
     batches = [landscape.freeze(batch, "hessian", i) for i, batch in enumerate(sample)]
     hessian = Hessian(landscape, batches, dynamics.weight_decay, tick)
-    modes = within_memory(hessian, lambda: _modes(hessian, settings, step))
+    modes = within_memory(hessian, lambda: top_modes(hessian, settings, step))
     projections = within_memory(
         hessian, lambda: noise_along(hessian, modes.vectors, feed, settings.noise_sample, step)
     )
@@ -115,7 +115,8 @@ def measuring_table(settings: ProbeSettings, steps_per_epoch: int) -> dict[str, 
     return table | {"batches": batches, "noise_batches": settings.noise_sample}
 
 
-def _modes(hessian: Hessian, settings: ProbeSettings, step: int) -> Modes:
+def top_modes(hessian: Hessian, settings: ProbeSettings, step: int) -> Modes:
+    """Solve for the top modes, from the random start of the probe at this step."""
     landscape = hessian.landscape
     landscape.check_repeatable(hessian.batches[0])
     streams, on_host = landscape.streams, hessian.device.type == "cpu"

@@ -1,11 +1,13 @@
 """Minibatch gradients along given directions, whose covariance is the noise Γ."""
 
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pacrobust.core.batch import Batch
 from pacrobust.core.feed import Feed
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.projection import project
@@ -18,9 +20,14 @@ def noise_along(hessian: Hessian, vectors: Tensor, feed: Feed, batches: int, ste
     Weight decay is left out, since it is the same in every batch.
     """
     landscape, projections = hessian.landscape, []
-    for i, batch in enumerate(itertools.islice(feed.independent("probe", "noise", step), batches)):
+    for i, batch in enumerate(noise_batches(feed, batches, step)):
         gradient = landscape.gradient(landscape.freeze(batch, "noise", step, i))
         with landscape.measuring():
             projections.append(project(vectors, gradient.to(vectors.device)))
         hessian.tick()
     return torch.stack(projections).cpu().numpy().astype(np.float64)
+
+
+def noise_batches(feed: Feed, batches: int, step: int) -> Iterator[Batch]:
+    """Yield the batches that measure the noise at this step."""
+    return itertools.islice(feed.independent("probe", "noise", step), batches)

@@ -38,7 +38,7 @@ def reshuffled_variance(
     lr, momentum = arguments.number("lr", lr), arguments.damping(momentum)
     examples = arguments.count("examples", examples, low=2)
     batch_size = arguments.count("batch_size", batch_size, low=1)
-    sizes = _batch_sizes(examples, batch_size, drop_last)
+    sizes = batch_sizes(examples, batch_size, drop_last)
     stable = is_stable(values, lr=lr, momentum=momentum)
     # Written as two parts that are each at least 0, because on a flat mode the two sums in the
     # docstring agree to many digits.
@@ -48,7 +48,8 @@ def reshuffled_variance(
     return stationary_variance(values, effective, lr=lr, momentum=momentum)
 
 
-def _batch_sizes(examples: int, batch_size: int, drop_last: bool) -> Floats:
+def batch_sizes(examples: int, batch_size: int, drop_last: bool) -> Floats:
+    """Return the size of each batch of an epoch."""
     full, rest = divmod(examples, batch_size)
     sizes = [batch_size] * full + ([rest] if rest and not drop_last else [])
     if not sizes:

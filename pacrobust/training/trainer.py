@@ -1,6 +1,7 @@
 """The training loop."""
 
 import contextlib
+import copy
 import math
 import time
 from collections.abc import Iterator
@@ -91,6 +92,19 @@ class Trainer:
 
     def take_step(self, batch: Batch, context: Context, lr: float) -> Tensor:
         """Take one step at this rate, and return the batch's losses."""
+        losses = self.fill_gradients(batch, context)
+        for group in self.optimizer.param_groups:
+            group["lr"] = lr
+        if self._fused:
+            for weight in self.network.parameters():
+                weight.grad = None if weight.grad is None else _aligned(weight.grad, weight)
+        self.optimizer.step()
+        if self.average:
+            self.average.update(self.network, context.step)
+        return losses
+
+    def fill_gradients(self, batch: Batch, context: Context) -> Tensor:
+        """Do all of a step but the optimiser's part, and return the batch's losses."""
         self.network.train()
         exact = self.network.precision == "float32"
         with (
@@ -101,15 +115,15 @@ class Trainer:
             batch = checked_batch(self.method, perturb(self.network, batch, context))
             self.optimizer.zero_grad()
             losses = self.method.backward(self.network, batch, context)
-        for group in self.optimizer.param_groups:
-            group["lr"] = lr
-        if self._fused:
-            for weight in self.network.parameters():
-                weight.grad = None if weight.grad is None else _aligned(weight.grad, weight)
-        self.optimizer.step()
-        if self.average:
-            self.average.update(self.network, context.step)
         return checked_losses(self.method, losses, batch).detach()
+
+    def twin(self) -> "Trainer":
+        """Return a copy with its own weights, optimiser and state, and no average."""
+        twin = copy.copy(self)
+        own = copy.deepcopy((self.network, self.optimizer, self.state))
+        twin.network, twin.optimizer, twin.state = own
+        twin.average = twin._captured = None  # a recorded graph holds the original's weights
+        return twin
 
     def state_dict(self) -> dict[str, Any]:
         """Return all that is needed to go on from the end of this epoch."""

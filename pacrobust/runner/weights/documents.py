@@ -47,6 +47,7 @@ def probe_document(
         "estimator": to_table(settings.estimator),
         **cells,
         "verdict": probe.estimated_bound.verdict if probe.estimated_bound else None,
+        "check": probe.check.document() if probe.check else None,
         "no_variance": probe.no_variance,
         "warnings": warnings,
     }

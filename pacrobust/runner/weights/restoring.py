@@ -9,6 +9,8 @@ from pathlib import Path
 import attrs
 import numpy as np
 
+from pacrobust.analysis.check.procedure import check_posterior
+from pacrobust.config.check import CheckSettings
 from pacrobust.core.augment import Augmenter
 from pacrobust.core.context import Context
 from pacrobust.core.feed import Feed
@@ -17,6 +19,7 @@ from pacrobust.core.streams import Streams
 from pacrobust.curvature.dynamics import Dynamics
 from pacrobust.curvature.measure import Measurement, measure
 from pacrobust.errors import InputError
+from pacrobust.results.check import PosteriorCheck
 from pacrobust.runner import checkpoint
 from pacrobust.runner.assembly import threat_of
 from pacrobust.runner.display import Display
@@ -88,6 +91,19 @@ def probe_restored(target: Target, restored: Restored, display: Display) -> Meas
             settings,
             display.tick,
         )
+
+
+def check_restored(
+    target: Target,
+    restored: Restored,
+    first: Measurement,
+    settings: CheckSettings,
+    display: Display,
+) -> PosteriorCheck:
+    """Compare a probe of the weights with real SGD from them."""
+    trainer, context, dynamics = restored.trainer, restored.context, restored.dynamics
+    probing = target.config.probe
+    return check_posterior(first, trainer, context, dynamics, probing, settings, display)
 
 
 def _feed(target: Target, display: Display) -> Feed:

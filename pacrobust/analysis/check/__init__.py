@@ -1,0 +1,1 @@
+"""The posterior check: real SGD on a copy of a network, against what the theory predicts."""

@@ -1,0 +1,89 @@
+"""A mode's variance step by step through reshuffled epochs, and through a drop within one.
+
+Beside the weight w and the buffer h, the state holds s, the summed noise of the examples that the
+epoch has used. All examples' noise sums to 0, so with r of them left the next batch's has the mean
+−s/r. The rest of it is uncorrelated with the past, and has the variance vn/(n − 1)·(1/b − 1/r).
+"""
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from pacrobust.theory.arguments import Floats
+from pacrobust.theory.reshuffled import batch_sizes
+
+
+@attrs.frozen(kw_only=True)
+class Epochs:
+    """How a training set is cut into batches."""
+
+    examples: int
+    batch_size: int
+    drop_last: bool
+
+    @property
+    def sizes(self) -> Floats:
+        return batch_sizes(self.examples, self.batch_size, self.drop_last)
+
+
+def variance_through_drop(
+    curvature: Floats,
+    noise: Floats,
+    *,
+    lr_before: float,
+    lr_after: float,
+    momentum: float,
+    epochs: Epochs,
+    starts: NDArray[np.int64],
+    steps: int,
+) -> Floats:
+    """Return each stable mode's σ² at 0 … `steps` steps after a drop, one row for each.
+
+    The result is a mean over drops that come after `starts` steps of a settled run whose first
+    step begins an epoch. `noise` is γ, for batches drawn with replacement.
+    """
+    walk, count = _Walk(curvature, noise, momentum, epochs), len(epochs.sizes)
+    shares = np.bincount(starts % count, minlength=count) / len(starts)
+    state, total = walk.settled(lr_before), np.zeros((steps + 1, len(curvature)))
+    for place in range(count):
+        branch = state
+        for lag in range(steps + 1 if shares[place] else 0):
+            total[lag] += shares[place] * branch[:, 0, 0]
+            branch = walk.step(branch, place + lag, lr_after)
+        state = walk.step(state, place, lr_before)
+    return total
+
+
+class _Walk:
+    """Steps the covariances of (w, h, s), which are held as (modes, 3, 3)."""
+
+    def __init__(self, curvature: Floats, noise: Floats, momentum: float, epochs: Epochs) -> None:
+        self._curvature, self._momentum, self._sizes = curvature, momentum, epochs.sizes
+        self._left = epochs.examples - (np.cumsum(self._sizes) - self._sizes)
+        self._example_noise = noise * epochs.batch_size * epochs.examples / (epochs.examples - 1)
+
+    def step(self, state: Floats, place: int, lr: float) -> Floats:
+        place %= len(self._sizes)
+        size, left = self._sizes[place], self._left[place]
+        kept = float(place + 1 < len(self._sizes))  # a new epoch forgets s
+        matrix = np.zeros_like(state)
+        matrix[:, 1, 0], matrix[:, 1, 1:] = self._curvature, (self._momentum, -1 / left)
+        matrix[:, 0] = (1, 0, 0) - lr * matrix[:, 1]
+        matrix[:, 2, 2] = kept * (1 - size / left)
+        gain = np.array([-lr, 1, kept * size])
+        fresh = self._example_noise * (1 / size - 1 / left)
+        moved: Floats = matrix @ state @ matrix.transpose(0, 2, 1)
+        moved += fresh[:, None, None] * np.outer(gain, gain)
+        return moved
+
+    def settled(self, lr: float) -> Floats:
+        """Return the state at the start of an epoch that a whole epoch leaves unchanged."""
+        state = np.zeros((len(self._curvature), 3, 3))
+        for place in range(len(self._sizes)):
+            state = self.step(state, place, lr)
+        for mode, value in enumerate(self._curvature):
+            single = np.array([[1 - lr * value, -lr * self._momentum], [value, self._momentum]])
+            epoch = np.linalg.matrix_power(single, len(self._sizes))
+            fixed = np.linalg.solve(np.eye(4) - np.kron(epoch, epoch), state[mode, :2, :2].ravel())
+            state[mode, :2, :2] = fixed.reshape(2, 2)
+        return state
