@@ -15,8 +15,8 @@ from pacrobust.report.table import Cell, Row, Table, number, pooled, whole, word
 from pacrobust.results.bound import TERMS
 
 _PAPER = {"trace": "Σλσ²", "entropy": "−Σ ln σ²", "net_entropy": "−Σ ln σ², net of the rate"}
-_NAMES = {"total": "the estimated bound"} | TERMS | _PAPER
-_HEADINGS = {"time": "time", "total": "estimate"} | SHORT_NAMES | _PAPER | {"net_entropy": "net"}
+_NAMES = {"total": "the estimated bound"} | _PAPER | TERMS
+_HEADINGS = {"time": "time", "total": "estimate"} | _PAPER | {"net_entropy": "net"} | SHORT_NAMES
 _SPOKEN = ("total", "trace", "entropy")
 _TIME = (
     "The probes of one run are not independent, and both series follow time, so a high figure "
@@ -85,9 +85,9 @@ def _within_tables(study: Study) -> Iterator[Table]:
             title="Rank correlation with the gap, within each run",
             conditions=conditions,
             legend=f"Spearman's ρ with {GAP}, over the probes at the ends of scored epochs. "
-            f"{_TIME} time: the ρ of the epoch alone. Then come the estimated bound, its eight "
-            "terms, and the paper's bound terms; net is −Σ ln σ² net of the rate. Each seed has "
-            "its own ρ, and ± is their standard deviation.",
+            f"{_TIME} time: the ρ of the epoch alone. Then come the estimated bound, the paper's "
+            "bound terms (net: −Σ ln σ² net of the rate), and the estimate's eight terms. Each "
+            "seed has its own ρ, and ± is their standard deviation.",
             headings={"run": "run", "probes": "probes"} | _HEADINGS,
             rows=[
                 {"run": words(each.series.name, each.series.left_out), "probes": whole(each.points)}
@@ -201,8 +201,8 @@ def _spoken(cells: dict[str, Cell]) -> str:
 
 SECTION = Section(
     title="Correlation with the gap",
-    introduction="Whether a figure ranks probes, or runs, as the measured gap does: +1 for the "
-    f"same order and −1 for the reverse. The gap is {GAP}. {OTHER_LOSS} {_TIME} There are no "
+    introduction=f"Whether a figure ranks probes, or runs, as the gap does, {GAP}: "
+    f"+1 for the same order and −1 for the reverse. {OTHER_LOSS} {_TIME} There are no "
     "p-values for that reason, and because the runs of a suite are no random sample.",
     question="Does the estimate follow the gap between test and training loss?",
     answer=_answer,
