@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from pacrobust.report import modes, reading
+from pacrobust.report import estimates, modes, reading
 from pacrobust.report.boards import comparable_score, final_conditions
 from pacrobust.report.conditions import Conditions, grouped
 from pacrobust.report.formats import grid
@@ -44,10 +44,25 @@ def _part(caption: str, seeds: list[Series]) -> str:
             row |= _terms(last[series], top, remarks)
         rows.append(row)
         lines += [f"{series.name}, seed {run.seed}: {remark}" for remark in remarks]
+    lines += _estimated(probed)
     table = Table(title="", headings={key: key for key in _HEADINGS}, rows=rows)
     caption += f", top {reading.counted(top, 'mode')}" if top else ""
     body = grid(table.shown(), "simple", lambda text, _: text)
     return "\n".join([printable(caption), body, *map(printable, lines)])
+
+
+def _estimated(seeds: list[Series]) -> list[str]:
+    """Return a line for each verdict on the runs' latest estimated bounds."""
+    latest = [(each, found[-1]) for each in seeds if (found := estimates.of_run(each.lead))]
+    lines = []
+    for verdict in dict.fromkeys(estimate.verdict for _, estimate in latest):
+        alike = [(each, estimate) for each, estimate in latest if estimate.verdict == verdict]
+        totals = sorted(estimate.total for _, estimate in alike)
+        span = " to ".join(dict.fromkeys(f"{total:,.2f}" for total in (totals[0], totals[-1])))
+        names = ", ".join(f"{each.name} (seed {each.lead.seed})" for each, _ in alike)
+        whose = "" if len(alike) == len(seeds) else f" for {names}"
+        lines.append(f"The estimated bound{whose} is {span}: {verdict}.")
+    return lines
 
 
 def _scores(series: Series) -> Row:

@@ -9,8 +9,9 @@ from pathlib import Path
 import attrs
 
 from pacrobust.config.describe import name_of, to_table, walk
-from pacrobust.config.settings import RunConfig
+from pacrobust.config.settings import ProbeSettings, RunConfig
 from pacrobust.config.structure import build, build_component
+from pacrobust.curvature.measure import measuring_table
 from pacrobust.errors import InputError
 from pacrobust.results.run import Note, Run
 
@@ -59,6 +60,8 @@ def bring_up_to_date(run: Run, config: RunConfig) -> None:
         text = f"The source of the {name} changed after {run.epochs.rows} epochs."
         run.notes.append(Note("warning", run.epochs.rows, text))
     run.provenance["code"] = run.provenance.get("code", {}) | code_fingerprints(config)
+    for table in run.probes.settings:
+        table |= measuring_table(ProbeSettings(), 1) | table
     for columns, kind in ((run.epochs, "attack"), (run.probes, "estimator")):
         for table in columns.settings:
             with contextlib.suppress(InputError):

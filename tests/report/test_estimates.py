@@ -6,6 +6,7 @@ import pytest
 from pacrobust.report import estimates
 from pacrobust.report.figures import canvas, stack
 from pacrobust.report.study import Study
+from pacrobust.report.summary import summarize
 from pacrobust.results.bound import TERMS
 from tests.report.synthetic import (
     STEPS,
@@ -132,3 +133,11 @@ def test_a_negative_term_hangs_below_zero():
     assert whole.get_ylim()[0] < -0.5
     assert not whole.texts
     assert "no better than guessing at every probe" in " ".join(figure.get_supxlabel().split())
+
+
+def test_the_summary_of_a_suite_gives_each_verdict():
+    loose, tight = estimated(make_run("a")), estimated(make_run("b"), weight_kl=0.5)
+    assert f"The estimated bound is {1011 + REST:,.2f}: vacuous." in summarize([loose])
+    both = summarize([loose, tight, make_run("c")])
+    assert f"for b (seed 0) is {0.5 + REST:.2f}: better than guessing." in both
+    assert "estimated bound" not in summarize([make_run("c")])

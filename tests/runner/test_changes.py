@@ -76,10 +76,12 @@ def test_an_option_that_a_later_release_adds_is_no_change_of_settings(tmp_path, 
 
     def older(*arguments):
         settings = table(*arguments)
-        del settings["estimator"]["tolerance"]
+        del settings["estimator"]["tolerance"], settings["density"]
         return settings
 
     with monkeypatch.context() as patch:
         patch.setattr(probing, "measuring_table", older)
         bench(tmp_path)
     assert bench(tmp_path)["at", 0].probes.rows == 3
+    filled = bench(tmp_path, probe__top=3)["at", 0].probes.settings
+    assert filled[0] | {"top": 3} == filled[1]
