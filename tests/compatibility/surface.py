@@ -11,15 +11,34 @@ import typer
 
 import pacrobust as pr
 from pacrobust import testing
+from pacrobust.analysis.certificates.certified import Certified
+from pacrobust.analysis.layers import LayeredProbe
 from pacrobust.cli.app import app
+from pacrobust.config.check import CheckSettings
 from pacrobust.config.describe import options_of
 from pacrobust.config.settings import RunConfig
 from pacrobust.config.structure import fields_of
 from pacrobust.config.suite import SuiteFile
 from pacrobust.discovery.index import BUILT_IN, index
 from pacrobust.hookspecs import KINDS, Hooks
+from pacrobust.results import check
+from pacrobust.results.bound import EstimatedBound
+from pacrobust.results.certificate import Certificate
+from pacrobust.results.density import Density
 
 PINNED = Path(__file__).with_name("surface.txt")
+# What users are handed and read, without a name to import.
+RECORDS = (
+    *(LayeredProbe, EstimatedBound, Density, Certificate, Certified),
+    *(
+        check.PosteriorCheck,
+        check.OrderCheck,
+        check.Comparison,
+        check.Drop,
+        check.Stage,
+        check.Rise,
+    ),
+)
 PLAIN = (bool, int, float, str, tuple, type(None))
 
 
@@ -28,6 +47,9 @@ def present():
     for module in (pr, pr.registry, pr.theory, testing):
         for name in module.__all__:
             lines += _object(f"{module.__name__}.{name}", getattr(module, name))
+    for record in RECORDS:
+        lines += _object(f"record {record.__name__}", record)
+    lines += _options("check", CheckSettings)
     lines += _command("pacrobust", typer.main.get_command(app))
     lines += [*_options("suite", SuiteFile), *_options("run", RunConfig)]
     for kind in KINDS:
@@ -55,7 +77,14 @@ def _object(name, value):
                 yield from _object(f"{name}.{member}", vars(value).get(member))
 
 
-RETURNED = ("pacrobust.results", "pacrobust.theory", "pacrobust.testing", "pacrobust.core.context")
+RETURNED = (
+    "pacrobust.analysis.layers",
+    "pacrobust.analysis.certificates",
+    "pacrobust.results",
+    "pacrobust.theory",
+    "pacrobust.testing",
+    "pacrobust.core.context",
+)
 
 
 def _parameters(name, function):
