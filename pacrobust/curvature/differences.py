@@ -59,7 +59,8 @@ class Differences:
                 step = self._step / (length(vector) or 1.0)
                 rows.append(self._difference(vector, step, self._pieces, self._origin))
         self._hessian.products += len(vectors)
-        return torch.stack(rows).to(vectors.device).add_(vectors, alpha=self._hessian.weight_decay)
+        products = rows[0][None] if len(rows) == 1 else torch.stack(rows)
+        return products.to(vectors.device).add_(vectors, alpha=self._hessian.weight_decay)
 
     def _record(self) -> bool:
         """Take the gradient at w, and say whether the gated loss is smooth."""

@@ -10,7 +10,7 @@ import pacrobust as pr
 from pacrobust_builtin.estimators.krylov import Krylov, Ritz
 from pacrobust_builtin.estimators.vectors import recombine
 
-_SPARE_ROWS = 8
+_SPARE_ROWS = 6
 _FEWEST_CHALLENGE_PRODUCTS = 10
 _ERROR_OF_DIFFERENCES = 1e-3
 _FEWEST_PARAMETERS_TO_GAIN = 10_000
@@ -18,7 +18,7 @@ _FEWEST_PARAMETERS_TO_GAIN = 10_000
 
 @attrs.frozen(kw_only=True)
 class Lanczos(pr.Estimator):
-    """Finds the algebraically largest eigenvalues with a basis of at most 2·top + 8 vectors.
+    """Finds the algebraically largest eigenvalues with a basis of at most 2·top + 6 vectors.
 
     A single start vector can miss an eigenvector, and always misses the second copy of a repeated
     eigenvalue, while every residual looks fine. So after converging it searches the rest of the
