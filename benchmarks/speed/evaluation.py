@@ -1,6 +1,5 @@
 """Robust accuracy, by `pacrobust.evaluate` and by the peers, on one ordinary module."""
 
-import functools
 from collections.abc import Callable, Mapping
 from typing import Self
 
@@ -27,8 +26,10 @@ from pacrobust.core.network import Network
 
 STEPS = 20
 PGD = {"name": "pgd", "steps": STEPS}
-PEER_BATCH = 256
+PEER_BATCHES = (64, 128, 256, 512)
 POINTS = 0.5
+
+Peer = Callable[[nn.Module, float], plain.Perturb]
 
 
 @attrs.frozen(eq=False)
@@ -69,11 +70,11 @@ class Task:
         model, data = plain.model_of(self.network), (self.images, self.labels)
         return pr.evaluate(model, data, radius=self.radius, attacks=[attack]).robust_accuracy
 
-    def theirs(self, make: Callable[[nn.Module, float], plain.Perturb], **layout: bool) -> float:
+    def theirs(self, make: Peer, batch: int, **layout: bool) -> float:
         """Return a peer's robust accuracy, in true float32 as ours is."""
         model = plain.model_of(self.network, **layout)
         perturb, robust = make(model, self.radius), 0
-        batches = zip(self.images.split(PEER_BATCH), self.labels.split(PEER_BATCH), strict=True)
+        batches = zip(self.images.split(batch), self.labels.split(batch), strict=True)
         torch.manual_seed(0)
         with true_float32(self.images.device):
             for images, labels in batches:
@@ -86,21 +87,23 @@ class Task:
 def pgd(bench: Bench) -> Contest:
     """PGD-20 with steps of a quarter of the radius."""
     task = Task.half_robust(bench, 4096)
-    calls = {
-        OURS: lambda task: task.ours(PGD),
-        "torchattacks": lambda task: task.theirs(_torchattacks),
-        "foolbox": lambda task: task.theirs(_foolbox),
-        "torchattacks, channels-last": lambda task: task.theirs(_torchattacks, channels_last=True),
-    }
+
+    def peer(name: str, make: Peer, **layout: bool) -> tuple[Contender, str]:
+        batch = _best_batch(bench, lambda size: task.first(512).theirs(make, size, **layout))
+        return Contender(name, lambda: task.theirs(make, batch, **layout)), f"{name} {batch}"
+
+    peers, batches = zip(
+        peer("torchattacks", _torchattacks),
+        peer("foolbox", _foolbox),
+        peer("torchattacks, channels-last", _torchattacks, channels_last=True),
+        peer("foolbox, channels-last", _foolbox, channels_last=True),
+        strict=True,
+    )
     return Contest(
-        title=f"Robust accuracy under PGD-20: {task}.",
-        contenders=[
-            Contender(name, functools.partial(call, task), functools.partial(call, task.first(8)))
-            for name, call in calls.items()
-        ],
+        title=f"Robust accuracy under PGD-20: {task}. Best batches: {'; '.join(batches)}.",
+        contenders=[Contender(OURS, lambda: task.ours(PGD)), *peers],
         accuracy=_percent,
         targets=[faster(2, "torchattacks", "foolbox"), _as_strong("torchattacks", "foolbox")],
-        repeats=2,
     )
 
 
@@ -108,16 +111,26 @@ def pgd(bench: Bench) -> Contest:
 def apgd(bench: Bench) -> Contest:
     """100 steps on cross-entropy, then 100 on targeted DLR for each of 9 classes."""
     task = Task.half_robust(bench, 256 if bench.device.type == "cpu" else 1024)
+    batch = _best_batch(bench, lambda size: _pyautoattack(task, size, steps=3))
     return Contest(
-        title=f"Robust accuracy under `apgd`: {task}.",
+        title=f"Robust accuracy under `apgd`: {task}. Best batch: {batch}.",
         contenders=[
             Contender(OURS, lambda: task.ours({"name": "apgd"})),
-            Contender("pyautoattack", lambda: _pyautoattack(task), lambda: _pyautoattack(task, 2)),
+            Contender("pyautoattack", lambda: _pyautoattack(task, batch)),
         ],
         accuracy=_percent,
         targets=[faster(1.3, "pyautoattack"), _as_strong("pyautoattack")],
-        repeats=2,
     )
+
+
+def _best_batch(bench: Bench, work: Callable[[int], object]) -> int:
+    """Return the batch size at which a peer is fastest. It warms the peer up too."""
+    seconds: dict[int, list[float]] = {size: [] for size in PEER_BATCHES}
+    for size in PEER_BATCHES * 2:
+        started = bench.now()
+        work(size)
+        seconds[size].append(bench.now() - started)
+    return min(seconds, key=lambda size: min(seconds[size]))
 
 
 def _percent(accuracy: float) -> str:
@@ -147,7 +160,7 @@ def _foolbox(model: nn.Module, radius: float) -> plain.Perturb:
     return lambda images, labels: attack.run(wrapped, images, labels, epsilon=radius)
 
 
-def _pyautoattack(task: Task, steps: int = 100) -> float:
+def _pyautoattack(task: Task, batch: int, steps: int = 100) -> float:
     import pyautoattack
 
     model, device = plain.model_of(task.network), task.images.device
@@ -156,5 +169,5 @@ def _pyautoattack(task: Task, steps: int = 100) -> float:
     for attack in (ensemble.apgd, ensemble.apgd_targeted):
         attack.n_iter = steps
     with true_float32(device):
-        found = ensemble.run_standard_evaluation(task.images, task.labels, batch_size=PEER_BATCH)
+        found = ensemble.run_standard_evaluation(task.images, task.labels, batch_size=batch)
     return float((found[1] == task.labels).float().mean())

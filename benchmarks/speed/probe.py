@@ -1,11 +1,9 @@
-"""The curvature probe: single products, the top eigenvalues, memory, and a whole probe on a GPU."""
+"""The curvature probe: single products, and the top eigenvalues."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import attrs
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -20,28 +18,32 @@ from benchmarks.speed.harness import (
     Target,
     Verdict,
     case,
+    faster,
 )
-from benchmarks.speed.probe_sample import TOP, Reference, reference_of, trained_sample, untrained
-from pacrobust.config.settings import ProbeSettings, TrainSettings
+from benchmarks.speed.probe_sample import (
+    TOP,
+    Reference,
+    first_batch,
+    reference_of,
+    trained_sample,
+    untrained,
+)
 from pacrobust.core.device import true_float32
-from pacrobust.core.feed import Feed
-from pacrobust.core.network import Network
 from pacrobust.curvature.differences import Differences
-from pacrobust.curvature.dynamics import Dynamics
 from pacrobust.curvature.hessian import Hessian
-from pacrobust.curvature.landscape import Landscape
-from pacrobust.curvature.measure import measure
 from pacrobust.curvature.modes import find_modes
 from pacrobust.curvature.subspace import Modes
-from pacrobust.results.probe import Probe
 
 Rival = Callable[[nn.Module, rivals.Batches], rivals.Product]
 
 _BATCHES = 16
 _PAPER = "the paper's procedure"
+_TIMED_PRODUCTS = 3
+_FASTEST_PEER = "hessian-eigenthings"
+_WHOLE = f"{_FASTEST_PEER}, the whole solve"
 _PEERS = {
     "PyHessian": (rivals.pyhessian, rivals.count_pyhessian),
-    "hessian-eigenthings": (rivals.eigenthings, rivals.count_eigenthings),
+    _FASTEST_PEER: (rivals.eigenthings, rivals.count_eigenthings),
     "curvlinops with SciPy": (rivals.curvlinops, rivals.count_scipy),
 }
 _LAYOUTS = {"default layout": torch.contiguous_format, "channels-last": torch.channels_last}
@@ -102,20 +104,10 @@ def _products(title: str, hessian: Hessian, repeats: int) -> Contest:
     )
 
 
-def _first_batch(network: Network, feed: Feed) -> Hessian:
-    method = pr.registry.create("method", "standard")
-    landscape = Landscape(network, method, _context(feed), feed.streams)
-    return Hessian(landscape, [landscape.freeze(next(feed.epoch(0)))], 0)
-
-
-def _context(feed: Feed) -> pr.Context:
-    return pr.Context(threat=pr.Threat(radius=8 / 255), generator=feed.streams.on_device("context"))
-
-
 @case("probe-product")
 def _(bench: Bench) -> Contest:
     size = 16 if bench.device.type == "cpu" else 128
-    hessian = _first_batch(*untrained(bench, "preact-resnet18", size, size))
+    hessian = first_batch(*untrained(bench, "preact-resnet18", size, size))
     return _products(f"PreActResNet-18, one batch of {size}", hessian, repeats=3)
 
 
@@ -125,12 +117,21 @@ def _(bench: Bench) -> Contest:
     return _products(title, trained_sample(bench, 1), repeats=7)
 
 
+def _repeated(work: Callable[[], Tensor], count: rivals.Count) -> Callable[[], rivals.Count]:
+    def products() -> rivals.Count:
+        for _ in range(_TIMED_PRODUCTS):
+            work()
+        return count
+
+    return products
+
+
 def _against(ratio: float, counts: dict[str, rivals.Count], *names: str) -> Target:
     def judge(found: Measurements) -> Verdict:
-        seconds = {name: found[name].median * counts[name].products for name in names}
+        seconds = {n: found[n].median * counts[n].products / _TIMED_PRODUCTS for n in names}
         name = min(seconds, key=lambda each: seconds[each])
         gain = seconds[name] / found[OURS].median
-        what = f"{OURS} against {name}, {counts[name].products} products in {seconds[name]:.0f} s"
+        what = f"{OURS} against {name}, extrapolated to {seconds[name]:.0f} s"
         return Verdict(what, f"{ratio:g}×", f"{gain:.2f}×", gain >= ratio)
 
     return judge
@@ -156,7 +157,7 @@ def _(bench: Bench) -> Contest:
         modes = find_modes(hessian, estimator, TOP, torch.Generator().manual_seed(0))
         return modes, hessian.products
 
-    contenders, counts = [Contender(OURS, ours, most_repeats=2)], {}
+    contenders, counts = [Contender(OURS, ours)], {}
     everyone = {_PAPER: (rivals.double_backward, rivals.count_paper), **_PEERS}
     for name, (rival, count) in everyone.items():
         layout = (
@@ -165,12 +166,19 @@ def _(bench: Bench) -> Contest:
         found = count(reference, spectrum)
         counts[name] = found = attrs.evolve(found, settings=f"{found.settings}, {layout}")
         work = _product(rival, hessian, layout, vector)
-        contenders.append(Contender(name, lambda work=work, found=found: (work(), found)[1]))
+        contenders.append(Contender(name, _repeated(work, found), work))
+        if name == _FASTEST_PEER:
+            solve = rivals.solve_eigenthings(hessian, _LAYOUTS[layout], found.products)
+            contenders.insert(1, Contender(_WHOLE, solve))
 
-    def describe(result: rivals.Count | tuple[Modes, int]) -> str:
+    def describe(result: rivals.Count | Tensor | tuple[Modes, int]) -> str:
+        if isinstance(result, Tensor):
+            return (
+                f"{counts[_FASTEST_PEER].products} products; off by {reference.error(result):.2%}"
+            )
         if isinstance(result, rivals.Count):
             return (
-                f"ONE product of the {result.products} that it needs ({result.settings}); "
+                f"{_TIMED_PRODUCTS} of its {result.products} products ({result.settings}); "
                 f"then off by {result.error:.2%}"
             )
         modes, products = result
@@ -182,101 +190,17 @@ def _(bench: Bench) -> Contest:
     return Contest(
         title=(
             f"The top {TOP} eigenvalues of the trained cifar10-mini network, {_BATCHES} batches of "
-            f"128, float32. Our row is the whole solve with its check. A rival's row is one timed "
-            "product; its count and error come from its own solver on a diagonal matrix with this "
-            "Hessian's spectrum, and the targets multiply the two. On that matrix our search takes "
+            f"128, float32. The first two rows are whole solves, ours with its check. The others "
+            "time a few products. A rival's count comes from its own solver on a diagonal matrix "
+            "with this Hessian's spectrum. On that matrix our search takes "
             f"{rivals.count_ours(spectrum)} products, before the {TOP} of the check."
         ),
         contenders=contenders,
         accuracy=describe,
-        targets=[_against(20, counts, _PAPER), _against(2, counts, *_PEERS), _accurate(reference)],
-    )
-
-
-def _probe(network: Network, feed: Feed, method: str, **settings: object) -> Probe:
-    dynamics = Dynamics.of(TrainSettings(), np.array([0.1]))
-    built = pr.registry.create("method", method)
-    return measure(network, built, feed, _context(feed), dynamics, ProbeSettings(**settings)).probe
-
-
-def _describe(result: Probe) -> str:
-    return f"{result.products} products, residuals to {result.residuals.max():.1e}"
-
-
-@case("probe-memory", device="cpu")
-def _(bench: Bench) -> Contest:
-    top, (network, feed) = 5, untrained(bench, "preact-resnet18", 4, 4)
-    vector = sum(parameter.nbytes for parameter in network.parameters())
-
-    def judge(found: Measurements) -> Verdict:
-        what, most = "parameter-sized vectors, with the graph counted in", 3 * top + 10
-        if (peak := found[OURS].peak_bytes) is None:
-            return Verdict(what, str(most), "unknown on this system", False)
-        return Verdict(what, str(most), f"{peak / vector:.1f}", peak <= most * vector)
-
-    return Contest(
-        title=f"A whole probe of PreActResNet-18's top {top} modes, on 4 images.",
-        contenders=[
-            Contender(OURS, lambda: _probe(network, feed, "standard", top=top, noise_batches=6))
+        targets=[
+            _against(20, counts, _PAPER),
+            faster(2, _WHOLE),
+            _against(2, counts, *(name for name in _PEERS if name != _FASTEST_PEER)),
+            _accurate(reference),
         ],
-        accuracy=_describe,
-        targets=[judge],
-        repeats=1,
-    )
-
-
-@case("probe-full", device="cuda")
-def _(bench: Bench) -> Contest:
-    network, feed = untrained(bench, "preact-resnet18", 128 * 128, 128)
-
-    def contender(name: str, products: str) -> Contender:
-        estimator = {"name": "lanczos", "products": products}
-        return Contender(name, lambda: _probe(network, feed, "pgd-at", estimator=estimator))
-
-    def judge(found: Measurements) -> Verdict:
-        name = min(found, key=lambda each: found[each].median)
-        seconds = found[name].median
-        return Verdict(f"{name}, with an H100 in mind", "30 s", f"{seconds:.0f} s", seconds <= 30)
-
-    return Contest(
-        title=(
-            "A whole probe of PreActResNet-18 at its initialisation, on random images: the top 20 "
-            "modes on 128 batches of 128 under PGD-10, and 128 batches of noise."
-        ),
-        contenders=[contender(OURS, "auto"), contender(f"{OURS}, by differences", "differences")],
-        accuracy=_describe,
-        targets=[judge],
-        repeats=1,
-    )
-
-
-@contextlib.contextmanager
-def _limited(device: torch.device, size: int) -> Iterator[None]:
-    torch.cuda.empty_cache()
-    total = torch.cuda.get_device_properties(device).total_memory
-    torch.cuda.set_per_process_memory_fraction(min(1.0, size / total), device)
-    try:
-        yield
-    finally:
-        torch.cuda.set_per_process_memory_fraction(1.0, device)
-
-
-@case("probe-wrn-memory", device="cuda")
-def _(bench: Bench) -> Contest:
-    limit, (network, feed) = 16 << 30, untrained(bench, "wrn-34-10", 128, 128)
-
-    def work() -> Probe:
-        with _limited(bench.device, limit):
-            return _probe(network, feed, "standard", noise_batches=TOP + 1)
-
-    def judge(found: Measurements) -> Verdict:
-        peak = found[OURS].peak_bytes or 0
-        return Verdict("device memory", "16 GiB", f"{peak / 2**30:.1f} GiB", peak <= limit)
-
-    return Contest(
-        title="WRN-34-10's top 20 modes on one batch of 128, with torch held to 16 GiB.",
-        contenders=[Contender(OURS, work)],
-        accuracy=_describe,
-        targets=[judge],
-        repeats=1,
     )

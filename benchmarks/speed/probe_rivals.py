@@ -71,12 +71,27 @@ def pyhessian(model: nn.Module, batches: Batches) -> Product:
 
 def eigenthings(model: nn.Module, batches: Batches, method: Any = "autograd") -> Product:
     """Multiply with hessian-eigenthings."""
+    return _eigenthings_operator(model, batches, method).matvec
+
+
+def solve_eigenthings(
+    hessian: Hessian, layout: torch.memory_format, steps: int
+) -> Callable[[], Tensor]:
+    """Return hessian-eigenthings' whole solve for the top eigenvalues, in so many steps."""
+    from hessian_eigenthings.algorithms.lanczos import lanczos
+
+    operator = _eigenthings_operator(*model_and_batches(hessian, layout), "autograd")
+    settings = {"k": TOP, "max_iter": steps, "reorthogonalize": True, "which": "LA", "seed": 0}
+    return lambda: lanczos(operator, **settings).eigenvalues
+
+
+def _eigenthings_operator(model: nn.Module, batches: Batches, method: Any) -> Any:
     from hessian_eigenthings import HessianOperator
 
     def loss(model: nn.Module, batch: tuple[Tensor, Tensor]) -> Tensor:
         return F.cross_entropy(model(batch[0]), batch[1])
 
-    return HessianOperator(model, batches, loss, method=method).matvec
+    return HessianOperator(model, batches, loss, method=method)
 
 
 def curvlinops(model: nn.Module, batches: Batches) -> Product:

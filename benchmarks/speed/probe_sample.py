@@ -50,6 +50,18 @@ def untrained(bench: Bench, model: str, images: int, batch_size: int) -> tuple[N
     return network, Feed(SplitSource(split, bench.device), batch_size, streams)
 
 
+def first_batch(network: Network, feed: Feed) -> Hessian:
+    """Return the Hessian of the clean loss on one batch."""
+    method = pr.registry.create("method", "standard")
+    landscape = Landscape(network, method, context_of(feed), feed.streams)
+    return Hessian(landscape, [landscape.freeze(next(feed.epoch(0)))], 0)
+
+
+def context_of(feed: Feed) -> pr.Context:
+    """Return what a method is told, at the usual radius."""
+    return pr.Context(threat=pr.Threat(radius=8 / 255), generator=feed.streams.on_device("context"))
+
+
 @attrs.frozen(eq=False)
 class Reference:
     """A long Lanczos run with exact products, largest Ritz value first.
