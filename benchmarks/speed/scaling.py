@@ -81,7 +81,6 @@ def _contest(title: str, suite: Callable[[int], pr.Results], added: int = 0) -> 
         contenders=[Contender(SMALL, once, once), Contender(LARGE, lambda: suite(10))],
         accuracy=lambda results: f"{len(results)} finished",
         targets=[time, memory],
-        repeats=1,
     )
 
 

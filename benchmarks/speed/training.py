@@ -77,7 +77,7 @@ def train_step(bench: Bench) -> Contest:
         contenders=contenders,
         accuracy=lambda loss: f"loss {loss:.2f}",
         targets=targets,
-        repeats=2 if bench.device.type == "cpu" else 10,
+        repeats=3 if bench.device.type == "cpu" else 10,
     )
 
 
@@ -111,7 +111,6 @@ def at_pr_step(bench: Bench) -> Contest:
         contenders=[Contender(OURS, ours, ours), Contender(PLAIN, theirs)],
         accuracy=lambda result: f"loss {result[0]:.4f}",
         targets=[faster(3, PLAIN), same_choices],
-        repeats=2,
     )
 
 
