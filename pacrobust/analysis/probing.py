@@ -124,6 +124,8 @@ def probe(
             RuntimeWarning,
             stacklevel=2,
         )
+    for failure in found.failures:
+        warnings.warn(failure, RuntimeWarning, stacklevel=2)
     return found
 
 

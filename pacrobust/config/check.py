@@ -24,7 +24,7 @@ class CheckSettings:
         at_least=20,
     )
     noise_batches: int = option(
-        512, "Batches that measure γ anew for the predictions, whose error it is.", at_least=8
+        512, "Fresh batches for the predictions' γ; a quarter as many give their λ.", at_least=8
     )
     drops: int = option(100, "Copies that branch off and drop the rate. 0: none.", at_least=0)
     drop_factor: float = option(0.1, "What their rate is multiplied by.", above=0, at_most=1)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import attrs
 import numpy as np
 from torch import Tensor
 
@@ -24,14 +25,13 @@ def estimate(
     hessian: Hessian,
     modes: Modes,
     probe: Probe,
-    *,
-    unperturbed: Sequence[Batch],
     feed: Feed,
     settings: ProbeSettings,
-    transient: bool,
     step: int,
+    *,
+    transient: bool,
 ) -> EstimatedBound:
-    """Complete a probe's posterior, estimate its bound, and score weights drawn from it."""
+    """Complete a probe's posterior, and estimate its bound."""
     landscape = hessian.landscape
     trace, trace_error = hessian_trace(hessian, modes, settings.trace_vectors, step)
     variances = posterior_variances(probe, hessian.weight_decay, transient=transient)
@@ -51,12 +51,6 @@ def estimate(
         classes=feed.classes,
         prior_std=settings.prior_std,
     )
-    rise = error = math.nan
-    if settings.draws:
-        posterior = completed(modes.vectors, variances, found.bulk_variance or 0.0)
-        rise, error = loss_rise(
-            hessian, posterior, settings.draws, step, unperturbed=unperturbed, ceiling=MAX_LOSS
-        )
     return EstimatedBound(
         estimate=found,
         hessian_trace=trace,
@@ -66,9 +60,28 @@ def estimate(
         parameters=hessian.size,
         examples=feed.examples,
         classes=feed.classes,
-        drawn_risk=float(np.clip(risk + rise, 0, MAX_LOSS)),
-        drawn_error=error,
+        drawn_risk=math.nan,
+        drawn_error=math.nan,
     )
+
+
+def with_draws(
+    bound: EstimatedBound,
+    hessian: Hessian,
+    modes: Modes,
+    probe: Probe,
+    unperturbed: Sequence[Batch],
+    pairs: int,
+    step: int,
+) -> EstimatedBound:
+    """Add the loss of weights that are drawn from a bound's posterior and attacked anew."""
+    variances = posterior_variances(probe, hessian.weight_decay, transient=bound.transient)
+    posterior = completed(modes.vectors, variances, bound.estimate.bulk_variance or 0.0)
+    rise, error = loss_rise(
+        hessian, posterior, pairs, step, unperturbed=unperturbed, ceiling=MAX_LOSS
+    )
+    risk = float(np.clip(bound.estimate.training_risk + rise, 0, MAX_LOSS))
+    return attrs.evolve(bound, drawn_risk=risk, drawn_error=error)
 
 
 def posterior_variances(probe: Probe, weight_decay: float, *, transient: bool) -> Floats:

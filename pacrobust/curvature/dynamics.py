@@ -69,9 +69,13 @@ class Dynamics:
         return steps < whole + bool(rest) if steps in (whole, whole + bool(rest)) else None
 
     def is_steady(self, feed: Feed) -> bool:
-        """Say whether the rate has stayed the same for an epoch, and for two steps at least."""
-        recent = self.rates[-max(2, self.epoch_steps or feed.steps) :]
-        return bool((recent == self.lr).all())
+        """Say whether the rate has stayed the same for an epoch, and for two steps at least.
+
+        A rate that has changed twice within three epochs is decaying, though it rests in each.
+        """
+        steps = self.epoch_steps or feed.steps
+        resting = (self.rates[-max(2, steps) :] == self.lr).all()
+        return bool(resting and len(np.unique(self.rates[-3 * steps :])) <= 2)
 
     @classmethod
     def of(cls, settings: TrainSettings, rates: Floats) -> "Dynamics":

@@ -4,7 +4,7 @@ import functools
 import itertools
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
@@ -30,6 +30,8 @@ from pacrobust.curvature.retreat import within_memory
 from pacrobust.curvature.subspace import Floats, Modes
 from pacrobust.results.density import Density
 from pacrobust.results.probe import Probe
+
+T = TypeVar("T")
 
 DEFAULT_BATCHES = 128
 
@@ -83,19 +85,27 @@ def measure(
         hessian, lambda: noise_along(hessian, modes.vectors, feed, settings.noise_sample, step)
     )
     probe = _probe_of(hessian, modes, projections, feed, dynamics, settings)
+    failures: list[str] = []
     estimated = density = None
     if settings.trace_vectors:
-        estimate = functools.partial(bound.estimate, hessian, modes, probe, unperturbed=sample)
         transient = not dynamics.is_steady(feed)
-        estimated = within_memory(
-            hessian, lambda: estimate(feed=feed, settings=settings, transient=transient, step=step)
+        estimate = functools.partial(
+            bound.estimate, hessian, modes, probe, feed, settings, step, transient=transient
         )
+        estimated = _attempt("The estimated bound", hessian, estimate, failures)
+    if estimated and settings.draws:
+        draw = functools.partial(
+            bound.with_draws, estimated, hessian, modes, probe, sample, settings.draws, step
+        )
+        estimated = _attempt("The loss of drawn weights", hessian, draw, failures) or estimated
     if settings.density:
-        density = within_memory(hessian, lambda: _density(hessian, settings, step))
+        spectrum = functools.partial(_density, hessian, settings, step)
+        density = _attempt("The spectral density", hessian, spectrum, failures)
     probe = attrs.evolve(
         probe,
         estimated_bound=estimated,
         density=density,
+        failures=tuple(failures),
         products=hessian.products,
         seconds=time.perf_counter() - started,
     )
@@ -123,6 +133,16 @@ def top_modes(hessian: Hessian, settings: ProbeSettings, step: int) -> Modes:
     generator = (streams.on_host if on_host else streams.on_device)("probe", "start", step)
     with landscape.measuring(), streams.as_global("probe", "solver"):
         return find_modes(hessian, settings.estimator, settings.top, generator, settings.tolerance)
+
+
+def _attempt(what: str, hessian: Hessian, work: Callable[[], T], failures: list[str]) -> T | None:
+    """Do work whose failure must not cost the modes, such as a model that refuses drawn weights."""
+    try:
+        return within_memory(hessian, work)
+    except Exception as error:
+        hessian.tick()  # raises an interrupt that a library has wrapped
+        failures.append(f"{what} is missing, because of {type(error).__name__}: {error}")
+        return None
 
 
 def _density(hessian: Hessian, settings: ProbeSettings, step: int) -> Density:

@@ -26,9 +26,9 @@ class EstimatedBound:
     Attributes:
         estimate: Its parts, as `theory.estimate_bound` gives them.
         hessian_trace: Tr H, weight decay included.
-        trace_error: The standard error of that.
+        trace_error: Its standard error on the Hessian's sample. Another sample may differ by more.
         transient: Whether the modes have their transient σ², the rate having changed within the
-            last epoch's worth of steps.
+            last epoch's worth of steps, or twice within three.
         weight_length: ‖w‖.
         parameters: m.
         examples: n.
@@ -99,19 +99,19 @@ class EstimatedBound:
             f"Estimated bound {self.total:.4g}: {self.verdict}. It is an estimate, not a "
             "certificate.",
             *(f"  {TERMS[name]:<22}{value:>10.3g}" for name, value in self.terms.items()),
-            f"Tr H is {self.hessian_trace:.4g} ± {self.trace_error:.2g}.",
+            f"On the Hessian's sample, Tr H is {self.hessian_trace:.4g} ± {self.trace_error:.2g}.",
         ]
         if self.estimate.bulk_variance is not None:
             bulk = self.parameters - self.estimate.modes
-            lines[-1] += (
-                f" The bulk, {bulk:,} directions, has the variance "
+            lines.append(
+                f"The bulk, {bulk:,} directions, has the variance "
                 f"{self.estimate.bulk_variance:.3g}."
             )
         if not math.isnan(self.drawn_risk):
             error = "" if math.isnan(self.drawn_error) else f" ± {self.drawn_error:.2g}"
             lines.append(
                 f"Weights drawn from this posterior and attacked anew have a loss of "
-                f"{self.drawn_risk:.3g}{error}; the estimate takes it to be "
+                f"{self.drawn_risk:.3g}{error};\nthe estimate takes it to be "
                 f"{self.predicted_risk:.3g}."
             )
         return "\n".join(lines)

@@ -127,6 +127,7 @@ class PosteriorCheck:
         confidence: The chance that all intervals hold at once.
         noise_batches: The batches behind the γ of the predictions.
         noise_error: The relative standard error of that γ. The intervals include it.
+        curvature_error: Likewise for their λ, which is measured on fresh batches.
         orders: The runs of SGD, under "independent" and "reshuffled".
         rises: The rises in loss.
         notes: What could not be compared, and why.
@@ -137,6 +138,7 @@ class PosteriorCheck:
     confidence: float
     noise_batches: int
     noise_error: Floats
+    curvature_error: Floats
     orders: dict[str, OrderCheck]
     rises: list[Rise]
     notes: list[str]

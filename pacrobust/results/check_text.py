@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 ORDERS = {"independent": "independent batches", "reshuffled": "reshuffled epochs"}
 STAGES = {
     "paper": "the paper's σ²",
+    "sample": "+ λ on fresh batches",
     "reshuffled": "+ reshuffled epochs",
     "curvature": "+ λ drifts",
     "noise": "+ γ drifts",
@@ -52,8 +53,8 @@ def _verdict(check: "PosteriorCheck") -> str:
     )
     return (
         f"{title} {found} Its variance is {_span(ratios)} times the predicted one. All intervals "
-        f"hold at once with {100 * check.confidence:g}%, and include the error of γ, which is from "
-        f"{check.noise_batches} batches."
+        f"hold at once with {100 * check.confidence:g}%, and include the errors of λ and γ, which "
+        "the predictions take from fresh batches."
     )
 
 
@@ -82,7 +83,7 @@ def _variances(order: "OrderCheck") -> str:
 def _ratio(comparison: "Comparison", mode: int) -> str:
     low, high = comparison.low[mode], comparison.high[mode]
     if np.isnan(low):
-        return "none" if np.isnan(comparison.predicted[mode]) else "too short"
+        return "too short" if comparison.ratio[mode] > 0 else "none"
     mark = " *" if comparison.disagrees[mode] else ""
     return f"{_short(comparison.ratio[mode])} [{_short(low)}, {_short(high)}]{mark}"
 
@@ -100,8 +101,9 @@ def _explanation(order: "OrderCheck") -> Iterator[str]:
     ]
     headers = ["predicted from", "ratio", "by mode", "this cause"]
     remark = (
-        f"The ratio is the geometric mean over {common.sum()} of {len(common)} modes. A steady "
-        f"drift of the centre is at most {order.trend[common].max():.0%} of a mode's variance."
+        f"The ratio is the geometric mean over {common.sum()} of {len(common)} modes. These rows "
+        "are themselves sampled, and have no intervals. A steady "
+        f"drift of the centre is at most {order.trend[common].max():.1%} of a mode's variance."
     )
     if np.isfinite(order.overlap).all():
         remark += f" {order.overlap.mean():.0%} of the eigenvectors stays within the top modes."

@@ -158,7 +158,7 @@ class Certification:
             images=getattr(splits, images),
             images_name=IMAGES_IN_WORDS[images],
             test=None if images == "test" else splits.test,
-            seen=self._seen_by_run if given else dict,
+            seen=self._seen_by_run if given else self._seen_by_model,
             provisos=tuple(provisos),
             pretrained=pretrained,
             start_name=start_name,
@@ -188,6 +188,11 @@ class Certification:
         if self.work and not rehearsal:
             setup.teach = Teachers(self.work, splits, self.library, device, self.display)
         return setup
+
+    def _seen_by_model(self) -> dict[str, Split]:
+        """A model's own constants replace the fixed ones, and may be the dataset's."""
+        normalization = self.config.model.normalization(self.splits.spec)
+        return seen_by_normalization(normalization or FIXED_NORMALIZATION, self.splits)
 
     def _seen_by_run(self) -> dict[str, Split]:
         splits, host = self.splits, torch.device("cpu")

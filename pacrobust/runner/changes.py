@@ -69,6 +69,13 @@ def bring_up_to_date(run: Run, config: RunConfig) -> None:
         columns.merge_equal_settings()
 
 
+def has_probe_settings(run: Run, config: RunConfig) -> bool:
+    """Say whether a run's `probe` table is the config's, but for options that came later."""
+    with contextlib.suppress(InputError):
+        return bool(to_table(build(ProbeSettings, run.config["probe"])) == to_table(config.probe))
+    return False
+
+
 def as_trained(folder: Path, run: Run, config: RunConfig) -> RunConfig:
     """Once training is over, put back the settings that act only during it, with a warning."""
     if run.epochs.rows < config.train.epochs:

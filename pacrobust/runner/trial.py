@@ -15,7 +15,7 @@ from pacrobust.results.run import Run
 from pacrobust.runner import checkpoint, provenance
 from pacrobust.runner.assembly import assemble
 from pacrobust.runner.certification import Certification, lacks_certificate
-from pacrobust.runner.changes import bring_up_to_date
+from pacrobust.runner.changes import bring_up_to_date, has_probe_settings
 from pacrobust.runner.display import Display
 from pacrobust.runner.epochs import EpochRecorder
 from pacrobust.runner.final import FinalEvaluation, is_scored
@@ -118,7 +118,7 @@ class Trial:
 
     def _without_checkpoint(self, stored: Run) -> Run:
         scored = stored.status == "finished" and is_scored(stored, self.config.evaluate)
-        unchanged = stored.config["probe"] == to_table(self.config.probe)
+        unchanged = has_probe_settings(stored, self.config)
         done = self._skips_network(stored) or self._is_done(stored) or (scored and unchanged)
         if stored.status == "diverged" or (done and not lacks_certificate(stored, self.config)):
             return stored

@@ -120,8 +120,11 @@ class Trainer:
     def twin(self) -> "Trainer":
         """Return a copy with its own weights, optimiser and state, and no average."""
         twin = copy.copy(self)
-        own = copy.deepcopy((self.network, self.optimizer, self.state))
-        twin.network, twin.optimizer, twin.state = own
+        twin.network = copy.deepcopy(self.network)
+        # A module may copy itself without telling `deepcopy` which new tensor replaces which old.
+        pairs = zip(self.network.parameters(), twin.network.parameters(), strict=True)
+        known = {id(old): new for old, new in pairs}
+        twin.optimizer, twin.state = copy.deepcopy((self.optimizer, self.state), known)
         twin.average = twin._captured = None  # a recorded graph holds the original's weights
         return twin
 
@@ -142,8 +145,12 @@ class Trainer:
         self.network.module.load_state_dict(saved["weights"])
         if self.average:
             self.average.network.module.load_state_dict(saved["average"])
+        self.load_moments(saved["optimizer"])
+
+    def load_moments(self, moments: dict[int, Any]) -> None:
+        """Take over the optimiser's part of a `state_dict`."""
         # The groups' keys differ between releases of torch, and the settings give them all.
-        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": saved["optimizer"]})
+        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
         for weight, state in self.optimizer.state.items():
             for name, value in state.items():
                 if self._fused and name != "step":

@@ -148,6 +148,35 @@ def test_within_an_epoch_of_a_drop_the_bound_takes_the_transient_variance(since_
     )
 
 
+def test_a_rate_that_falls_once_an_epoch_is_not_stationary():
+    rates = np.repeat([0.1, 0.05, 0.02], 16).tolist()
+    assert Regression().probe(None, rates=rates).probe.estimated_bound.transient
+
+
+@pytest.mark.parametrize(
+    ("broken", "words", "missing"),
+    [
+        ("bound.loss_rise", "The loss of drawn weights", "drawn_risk"),
+        ("bound.hessian_trace", "The estimated bound", "estimated_bound"),
+        ("measure.spectral_density", "The spectral density", "density_nodes"),
+    ],
+)
+def test_a_part_that_fails_costs_the_probe_nothing_else(
+    broken, words, missing, tmp_path, monkeypatch
+):
+    def fail(*_, **__):
+        raise ValueError("scale must be positive")
+
+    monkeypatch.setattr(f"pacrobust.curvature.{broken}", fail)
+    run = small.bench(tmp_path, train__epochs=1, probe__density=3)["at", 0]
+    kept = {"eigenvalues", "variance", "estimated_bound", "drawn_risk", "density_nodes"}
+    kept -= {missing, "drawn_risk"} if missing == "estimated_bound" else {missing}
+    assert all(np.isfinite(run.probes[name]).all() for name in kept)
+    assert np.isnan(run.probes.get(missing, np.nan)).all()
+    text = f"At step 4: {words} is missing, because of ValueError: scale must be positive"
+    assert [note.text for note in run.notes if note.kind == "probe"] == [text]
+
+
 def test_a_run_stores_the_bound_at_every_probe_and_a_pool_is_not_counted(tmp_path):
     more = '[runs.pool]\nmethod = { name = "semi-supervised", teacher = "standard" }'
     results = small.bench(tmp_path, more=more, train__epochs=2)

@@ -90,17 +90,17 @@ def sample_variance(sample: Floats) -> Variance:
     return Variance(value, np.sqrt(relative), np.full(len(value), count - 1.0))
 
 
-def compare(measured: Variance, predicted: Floats, noise: Variance, risk: float) -> Comparison:
-    """Return intervals that each miss with the chance `risk`, given that σ² is proportional to γ.
+def compare(measured: Variance, predicted: Variance, risk: float) -> Comparison:
+    """Return intervals for the ratio that each miss with the chance `risk`.
 
-    They are t intervals for the ratio's logarithm, with Welch and Satterthwaite's freedom.
+    They are t intervals for its logarithm, with Welch and Satterthwaite's degrees of freedom.
     """
-    square = measured.error**2 + noise.error**2
-    freedom = square**2 / (measured.error**4 / measured.freedom + noise.error**4 / noise.freedom)
+    square = measured.error**2 + predicted.error**2
+    freedom = square**2 / sum(each.error**4 / each.freedom for each in (measured, predicted))
     factor = np.exp(scipy.stats.t.isf(risk / 2, freedom) * np.sqrt(square))
-    ratio = measured.value / predicted
+    ratio = measured.value / predicted.value
     return Comparison(
-        predicted=predicted, measured=measured.value, low=ratio / factor, high=ratio * factor
+        predicted=predicted.value, measured=measured.value, low=ratio / factor, high=ratio * factor
     )
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pacrobust.analysis.check.chain import Chain
+from pacrobust.analysis.check.fresh import curvatures, fresh_batches
 from pacrobust.analysis.check.prediction import Prediction
 from pacrobust.config.check import Order
 from pacrobust.config.settings import ProbeSettings
@@ -30,7 +31,7 @@ class Station:
     """What holds at one point of a chain. The directions are the first probe's eigenvectors.
 
     Attributes:
-        eigenvalues: λ of the top modes there.
+        curvature: λ of the top modes there, on fresh batches.
         noise: Their γ.
         converged: Whether all of them converged.
         overlap: The share of each direction that lies within those modes.
@@ -42,7 +43,7 @@ class Station:
             for reshuffled epochs alone, in which it does not cancel.
     """
 
-    eigenvalues: Floats
+    curvature: Floats
     noise: Floats
     converged: bool
     overlap: Floats
@@ -74,34 +75,41 @@ def visit(
     noise = within_memory(
         hessian, lambda: noise_along(hessian, both, feed, settings.noise_sample, step)
     ).var(0, ddof=1)
-    forms = within_memory(hessian, lambda: _curvatures_by_batch(hessian, directions))
-    sizes = np.array([len(batch) for batch in first.unperturbed])
-    fixed = decay + np.average(forms, axis=0, weights=sizes)
+    fresh = fresh_batches(feed, max(_SECANT_BATCHES, settings.noise_sample // 2), step)
+    forms = curvatures(hessian, both, fresh, step)
+    leading, fixed = np.split(forms.mean(0), 2)
     # On the same batches, the slopes' excess over vᵀHv is far less noisy than the slopes are.
-    few = slice(_SECANT_BATCHES)
-    excess = _slopes(chain, first.unperturbed[few], directions, spread, tick) - forms[few]
+    slopes = decay + _slopes(chain, fresh[:_SECANT_BATCHES], directions, spread, tick)
+    excess = np.mean(slopes - forms[:_SECANT_BATCHES, top:], axis=0)
     own = []
     for i, batch in enumerate(noise_batches(feed, settings.noise_sample, step)):
         own.append(project(directions, chain.gradient(batch, i)).tolist())
         tick()
     pairs = max(2, settings.noise_sample // 4) if order == "reshuffled" else 0
     return Station(
-        eigenvalues=modes.eigenvalues,
+        curvature=leading,
         noise=noise[:top],
         converged=bool((modes.residuals <= settings.tolerance).all()),
         overlap=np.sum(inner(directions, both[:top]) ** 2, axis=1),
         fixed_curvature=fixed,
         fixed_noise=noise[top:],
-        own_curvature=fixed + np.average(excess, axis=0, weights=sizes[few]),
+        own_curvature=fixed + excess,
         own_noise=np.var(own, axis=0, ddof=1),
         fresh_noise=_fresh_noise(chain, directions, pairs, tick) if pairs else fixed * np.nan,
     )
 
 
 def explain(
-    curvature: Floats, noise: Floats, stations: Sequence[Station], prediction: Prediction
+    eigenvalues: Floats,
+    curvature: Floats,
+    noise: Floats,
+    stations: Sequence[Station],
+    prediction: Prediction,
 ) -> dict[str, Stage]:
-    """Predict σ² again and again, each time giving up one more of the paper's assumptions."""
+    """Predict σ² again and again, each time giving up one more of the paper's assumptions.
+
+    `eigenvalues` are the first probe's, and `curvature` is what fresh batches make of them.
+    """
 
     def mean(name: str) -> Floats:
         values = np.mean([getattr(station, name) for station in stations], axis=0)
@@ -110,12 +118,13 @@ def explain(
     def stage(curvature: Floats, noise: Floats, formulas: Prediction = prediction) -> Stage:
         return Stage(curvature=curvature, noise=noise, predicted=formulas.steady(curvature, noise))
 
-    stages = {"paper": stage(curvature, noise, attrs.evolve(prediction, epochs=None))}
+    paper = attrs.evolve(prediction, epochs=None)
+    stages = {"paper": stage(eigenvalues, noise, paper), "sample": stage(curvature, noise, paper)}
     if prediction.epochs:
         stages["reshuffled"] = stage(curvature, noise)
     if stations:
-        stages["curvature"] = stage(mean("eigenvalues"), noise)
-        stages["noise"] = stage(mean("eigenvalues"), mean("noise"))
+        stages["curvature"] = stage(mean("curvature"), noise)
+        stages["noise"] = stage(mean("curvature"), mean("noise"))
         stages["vectors"] = stage(mean("fixed_curvature"), mean("fixed_noise"))
         stages["own_gradient"] = stage(mean("own_curvature"), mean("own_noise"))
     if stations and prediction.epochs:
@@ -124,16 +133,6 @@ def explain(
         predicted = prediction.partly_cancelling(own.curvature, own.noise, share)
         stages["fresh_noise"] = attrs.evolve(own, predicted=predicted)
     return stages
-
-
-def _curvatures_by_batch(hessian: Hessian, directions: Tensor) -> Floats:
-    """Return a row of vᵀHv, without weight decay, for each batch."""
-    rows = []
-    for frozen in hessian.batches:
-        pieces = hessian.landscape.pieces([frozen])
-        shares = np.sum([hessian.quadratic_forms(piece, directions) for piece in pieces], axis=0)
-        rows.append(shares * hessian.examples / len(frozen.batch))
-    return np.array(rows)
 
 
 def _slopes(

@@ -102,7 +102,7 @@ def walk(
         progress.tick()
         place = project(first.vectors, moving.weights() - start).cpu().double().numpy()
         if not np.isfinite(place).all():
-            raise DivergedError(f"SGD diverged after {len(places)} steps")
+            raise DivergedError(f"It diverged after {len(places)} steps. Check at a lower rate.")
         return place
 
     total = route.burn_in + route.steps

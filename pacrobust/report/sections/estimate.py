@@ -49,7 +49,7 @@ def _tables(study: Study, title: str, headings: dict[str, str], legend: str) -> 
 def _totals(study: Study) -> Iterator[Table]:
     legend = (
         "An estimate, not a certificate. It is vacuous from ln 10⁴ = 9.21 up, and no better than "
-        "guessing above ln(classes). Its standard error covers the sampling of Tr H alone. "
+        "guessing above ln(classes). Its standard error covers Tr H's random vectors alone. "
         f"gap: {GAP}. {OTHER_LOSS} loss: the posterior's on training images, as the quadratic "
         "model predicts it, and for weights really drawn and attacked anew, with a standard error."
     )

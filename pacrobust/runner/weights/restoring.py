@@ -158,5 +158,4 @@ def _restore_state(trainer: Trainer, target: Target, origin: Reopened) -> Iterat
             f"saved, and these weights are from epoch {origin.epoch}."
         )
     if latest and target.weights == "last" and not target.request.sets("train.optimizer"):
-        moments = checkpoint.to_device(saved["optimizer"], device)
-        trainer.optimizer.load_state_dict({**trainer.optimizer.state_dict(), "state": moments})
+        trainer.load_moments(checkpoint.to_device(saved["optimizer"], device))

@@ -1,3 +1,4 @@
+import attrs
 import numpy as np
 import pytest
 import scipy.signal
@@ -20,7 +21,7 @@ def compared(curvature, lr, steps, *, every=1, believed=None):
     )
     measured = intervals.series_variance(places, resolution.thinned(len(places)))
     predicted = theory.stationary_variance(np.full(REPEATS, curvature), gamma.value, **sgd)
-    return intervals.compare(measured, predicted, gamma, RISK)
+    return intervals.compare(measured, attrs.evolve(gamma, value=predicted), RISK)
 
 
 @pytest.mark.parametrize(

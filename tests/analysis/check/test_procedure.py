@@ -50,7 +50,7 @@ def test_on_a_regression_every_simultaneous_interval_covers_one(exact):
     low, high = np.array([(each.low, each.high) for each in cells]).transpose(1, 0, 2)
     assert low.shape == (6, 3)
     assert ((low < 1) & (high > 1)).all()
-    assert (high / low)[0, :2].max() < 2.2
+    assert np.median(high / low) < 5
     assert "none of 18 comparisons" in repr(exact)
     assert not exact.notes
 
@@ -67,7 +67,8 @@ def test_the_predictions_are_the_closed_forms(exact):
         ),
     }
     for name, order in exact.orders.items():
-        assert (abs(np.log(order.steady.predicted / expected[name])) < 3 * exact.noise_error).all()
+        error = np.hypot(exact.noise_error, exact.curvature_error)
+        assert (abs(np.log(order.steady.predicted / expected[name])) < 3 * error).all()
 
 
 def test_the_papers_formula_is_rejected_for_reshuffled_epochs(exact):
@@ -79,7 +80,7 @@ def test_the_papers_formula_is_rejected_for_reshuffled_epochs(exact):
 def test_nothing_drifts_on_a_regression(exact):
     for order in exact.orders.values():
         first, last = order.stages["paper"], order.stages["own_gradient"]
-        assert last.curvature == pytest.approx(first.curvature, rel=1e-3)
+        assert last.curvature == pytest.approx(first.curvature, rel=0.07)
         assert last.noise == pytest.approx(first.noise, rel=0.35)
         assert order.overlap == pytest.approx(1, abs=1e-4)
         assert order.trend.max() < 0.2
@@ -123,7 +124,7 @@ def test_a_step_that_does_not_follow_the_loss_is_found_and_explained():
     assert "DISAGREES with the theory in 3 of 3" in repr(found)
     stages = order.stages
     assert stages["own_gradient"].curvature == pytest.approx(
-        stages["paper"].curvature + 8, rel=1e-3
+        stages["vectors"].curvature + 8, rel=1e-3
     )
     assert order.stage_ratios["vectors"].max() < 0.5
     assert order.stage_ratios["own_gradient"] == pytest.approx(1, abs=0.4)
@@ -166,11 +167,31 @@ def test_a_slow_mode_is_marked_and_the_steps_that_it_names_suffice():
     assert not checked(settings=BRIEF | {"order": "independent", "steps": steps}).notes
 
 
-def test_divergence_is_reported_and_not_raised():
-    found = checked(lr=1.5, settings=BRIEF)
+@pytest.mark.parametrize(("lr", "probes"), [(1.5, 0), (1.0, 20)])
+def test_divergence_is_reported_and_the_rest_is_kept(lr, probes):
+    found = checked(lr=lr, noise_batches=8, settings=BRIEF | {"probes": probes, "draws": 2})
     assert not found.orders
-    assert "no prediction for mode 1" in found.notes[0]
-    assert "With reshuffled batches, SGD diverged" in found.notes[-1]
+    assert found.rises
+    assert "SGD with reshuffled batches failed" in found.notes[-1]
+    assert "diverged" in found.notes[-1]
+
+
+def test_a_users_model_agrees_although_a_small_sample_overstates_its_curvature():
+    """Logistic regression on noise, whose spectrum is flat and whose optimum is near 0."""
+    generator = torch.Generator().manual_seed(0)
+    images = torch.rand(2000, 1, 10, 10, generator=generator)
+    centred = nn.Conv2d(1, 1, 1).requires_grad_(False)
+    model = nn.Sequential(centred, nn.Flatten(), nn.Linear(100, 2, bias=False))
+    centred.weight.fill_(4), centred.bias.fill_(-2), nn.init.zeros_(model[2].weight)
+    data = images, torch.arange(2000) % 2
+    sgd = {"lr": 0.02, "momentum": 0.0, "weight_decay": 0.5, "batch_size": 16}
+    check = {"order": "independent", "steps": 4000, "drops": 0, "probes": 0, "draws": 0}
+    found = pr.probe(model, data, radius=0, top=2, batches=1, noise_batches=8, check=check, **sgd)
+    order = found.check.orders["independent"]
+    assert ((order.steady.low < 1) & (order.steady.high > 1)).all()
+    assert order.stage_ratios["paper"].min() > 3
+    # Each feature has the variance 4²/12, and the softmax of two equal logits the curvature ½.
+    assert order.stages["sample"].curvature == pytest.approx(0.5 + 4 / 3 / 2, rel=0.12)
 
 
 def probed(model, **more):
