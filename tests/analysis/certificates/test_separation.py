@@ -108,10 +108,22 @@ class Pretrained(pr.Model):
         return module
 
 
+@attrs.frozen(kw_only=True)
+class WithConstants(pr.Model):
+    """It brings the constants of `Patients` along."""
+
+    def build(self, spec):
+        return nn.Sequential(nn.Flatten(), nn.Linear(16, spec.classes))
+
+    def normalization(self, spec):
+        return pr.Normalization(0.4, 0.3)
+
+
 @pytest.fixture
 def certify_run(tmp_path):
     pr.registry.register("dataset", "patients", Patients)
     pr.registry.register("model", "pretrained", Pretrained)
+    pr.registry.register("model", "with-constants", WithConstants)
 
     def run(certify, **overrides):
         table = {"loss": "pr", "epochs": 1, "draws": 5} | certify
@@ -154,6 +166,11 @@ OF_TEACHER = SPARE_POOL | {"split": "spare", "teacher": SPARE_POOL | {"dataset":
         (
             {"prior": "given"},
             {"dataset": {"name": "patients", "train_size": 100, "normalised": True}},
+            "through its normalisation",
+        ),
+        (
+            {},
+            {"dataset": {"name": "patients", "normalised": True}, "model": "with-constants"},
             "through its normalisation",
         ),
         ({}, {"model": "pretrained"}, "comes with trained weights"),
