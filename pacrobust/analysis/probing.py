@@ -124,8 +124,8 @@ def probe(
             RuntimeWarning,
             stacklevel=2,
         )
-    for failure in found.failures:
-        warnings.warn(failure, RuntimeWarning, stacklevel=2)
+    for text in found.notes:
+        warnings.warn(text, RuntimeWarning, stacklevel=2)
     return found
 
 

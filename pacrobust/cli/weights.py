@@ -202,7 +202,7 @@ def probe(
             _say(f"\n{found}\n", json)
             done = check_restored(target, restored, first, checking, display)
             found = attrs.evolve(found, check=done)
-    warnings = [*clean.warnings, *restored.warnings, *found.failures]
+    warnings = [*clean.warnings, *restored.warnings, *found.notes]
     document = documents.probe_document(target, clean, found, restored.dynamics, warnings)
     text = documents.to_json(document)
     print(text if json else found.check or f"\n{found}", flush=True)

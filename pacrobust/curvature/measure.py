@@ -20,6 +20,7 @@ from pacrobust.core.feed import Feed
 from pacrobust.core.interfaces import Method
 from pacrobust.core.network import Network
 from pacrobust.curvature import bound
+from pacrobust.curvature.custom import custom_functions
 from pacrobust.curvature.density import spectral_density
 from pacrobust.curvature.dynamics import Dynamics
 from pacrobust.curvature.hessian import Hessian
@@ -85,27 +86,27 @@ def measure(
         hessian, lambda: noise_along(hessian, modes.vectors, feed, settings.noise_sample, step)
     )
     probe = _probe_of(hessian, modes, projections, feed, dynamics, settings)
-    failures: list[str] = []
+    notes = _doubts(hessian)
     estimated = density = None
     if settings.trace_vectors:
         transient = not dynamics.is_steady(feed)
         estimate = functools.partial(
             bound.estimate, hessian, modes, probe, feed, settings, step, transient=transient
         )
-        estimated = _attempt("The estimated bound", hessian, estimate, failures)
+        estimated = _attempt("The estimated bound", hessian, estimate, notes)
     if estimated and settings.draws:
         draw = functools.partial(
             bound.with_draws, estimated, hessian, modes, probe, sample, settings.draws, step
         )
-        estimated = _attempt("The loss of drawn weights", hessian, draw, failures) or estimated
+        estimated = _attempt("The loss of drawn weights", hessian, draw, notes) or estimated
     if settings.density:
         spectrum = functools.partial(_density, hessian, settings, step)
-        density = _attempt("The spectral density", hessian, spectrum, failures)
+        density = _attempt("The spectral density", hessian, spectrum, notes)
     probe = attrs.evolve(
         probe,
         estimated_bound=estimated,
         density=density,
-        failures=tuple(failures),
+        notes=tuple(notes),
         products=hessian.products,
         seconds=time.perf_counter() - started,
     )
@@ -135,13 +136,24 @@ def top_modes(hessian: Hessian, settings: ProbeSettings, step: int) -> Modes:
         return find_modes(hessian, settings.estimator, settings.top, generator, settings.tolerance)
 
 
-def _attempt(what: str, hessian: Hessian, work: Callable[[], T], failures: list[str]) -> T | None:
+def _doubts(hessian: Hessian) -> list[str]:
+    landscape = hessian.landscape
+    with landscape.measuring():
+        names = custom_functions(landscape.loss(landscape.pieces(hessian.batches[:1])[0]))
+    text = (
+        f"The loss passes through a custom autograd Function: {', '.join(names)}. λ is right only "
+        "if its backward computes with torch's operations on saved inputs, and detaches nothing."
+    )
+    return [text] if names else []
+
+
+def _attempt(what: str, hessian: Hessian, work: Callable[[], T], notes: list[str]) -> T | None:
     """Do work whose failure must not cost the modes, such as a model that refuses drawn weights."""
     try:
         return within_memory(hessian, work)
     except Exception as error:
         hessian.tick()  # raises an interrupt that a library has wrapped
-        failures.append(f"{what} is missing, because of {type(error).__name__}: {error}")
+        notes.append(f"{what} is missing, because of {type(error).__name__}: {error}")
         return None
 
 

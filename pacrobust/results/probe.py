@@ -39,7 +39,7 @@ class Probe:
         seconds: How long it took.
         estimated_bound: The whole bound, unless `trace_vectors` is 0.
         density: The spectral density, if it was asked for.
-        failures: Which of those could not be measured, and why.
+        notes: What could not be measured or may be wrong, and why.
     """
 
     eigenvalues: Floats
@@ -60,7 +60,7 @@ class Probe:
     seconds: float
     estimated_bound: EstimatedBound | None = None
     density: Density | None = None
-    failures: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @property
     def noise(self) -> Floats:
@@ -79,7 +79,7 @@ class Probe:
 
     def row(self) -> dict[str, Any]:
         """Return the cells that the store's `/probes` holds for this probe."""
-        apart = ("no_variance", "diagnostics", "estimated_bound", "density", "failures")
+        apart = ("no_variance", "diagnostics", "estimated_bound", "density", "notes")
         cells = attrs.asdict(self, recurse=False, filter=lambda field, _: field.name not in apart)
         cells |= {"modes": len(self.noise), "noise": self.noise, "noise_error": self.noise_error}
         for prefix, variance in (("", self.variance), ("transient_", self.transient_variance)):
@@ -103,7 +103,7 @@ class Probe:
             f"{table}\nλ from {self.examples} images. γ and σ² from {self.noise_batches} batches, "
             f"each ±{self.noise_error:.0%}. {self.no_variance}"
         ).strip()
-        parts = (modes, self.estimated_bound, self.density, *self.failures)
+        parts = (modes, self.estimated_bound, self.density, *self.notes)
         return "\n\n".join(str(part) for part in parts if part)
 
     def _mode(self, i: int) -> list[str]:

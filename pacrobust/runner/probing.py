@@ -75,7 +75,7 @@ def record_probe(run: Run, trainer: Trainer, config: RunConfig, display: Display
     run.probes.append(place | probe.row(), measuring_table(config.probe, trainer.feed.steps))
     if probe.no_variance and not any(note.text == probe.no_variance for note in run.notes):
         run.notes.append(Note("probe", context.epoch, probe.no_variance))
-    for failure in probe.failures:
-        text = f"At step {trainer.step}: {failure}"
-        log.warning("%s", text)
-        run.notes.append(Note("probe", context.epoch, text))
+    for text in probe.notes:
+        if not any(note.text == text for note in run.notes):
+            log.warning("%s", text)
+            run.notes.append(Note("probe", context.epoch, text))

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import attrs
 import torch
 from torch import Tensor
-from torch.autograd.function import BackwardCFunction
 
 from pacrobust.core.batch import Batch
+from pacrobust.curvature.custom import custom_functions
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import FrozenBatch, Landscape
 from pacrobust.testing.case import STREAMS
@@ -37,21 +37,8 @@ def check_second_derivatives(landscape: Landscape, frozen: FrozenBatch) -> None:
         )
     if not product.any():
         raise FaultError(f"The Hessian is zero. {_REMEDY}")
-    if _has_custom_function(loss):
+    if custom_functions(loss):
         _compare_with_differences(landscape, frozen, direction.double() / direction.norm())
-
-
-def _has_custom_function(loss: Tensor) -> bool:
-    """Say whether a hand-written backward is used; torch silently omits what that hides."""
-    waiting, seen = [loss.grad_fn], set()
-    while waiting:
-        node = waiting.pop()
-        if isinstance(node, BackwardCFunction):
-            return True
-        if node is not None and node not in seen:
-            seen.add(node)
-            waiting += [parent for parent, _ in node.next_functions]
-    return False
 
 
 def _compare_with_differences(landscape: Landscape, frozen: FrozenBatch, direction: Tensor) -> None:

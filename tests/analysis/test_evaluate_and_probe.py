@@ -277,3 +277,25 @@ def test_mistakes_are_explained(build, options, message):
 def test_labels_beyond_the_logits_are_refused():
     with pytest.raises(pr.InputError, match="from 1 to 2, but the model has 2 logits"):
         pr.evaluate(linear(), (IMAGES, LABELS + 1), radius=0.02)
+
+
+def test_a_probe_warns_of_a_backward_that_may_hide_curvature():
+    class Square(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, values):
+            ctx.save_for_backward(values)
+            return values.square()
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return 2 * ctx.saved_tensors[0].detach() * gradient
+
+    class Squared(nn.Linear):
+        def forward(self, images):
+            return Square.apply(super().forward(images.flatten(1)))
+
+    data = torch.linspace(0, 1, 128).view(8, 1, 4, 4), torch.arange(8) % 2
+    sgd = {"lr": 0.1, "momentum": 0.9, "weight_decay": 0.0, "batch_size": 4}
+    with pytest.warns(RuntimeWarning, match="custom autograd Function: Square"):
+        found = pr.probe(Squared(16, 2), data, radius=0, top=1, noise_batches=2, **sgd)
+    assert "detaches nothing" in repr(found)

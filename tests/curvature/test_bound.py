@@ -173,7 +173,7 @@ def test_a_part_that_fails_costs_the_probe_nothing_else(
     kept -= {missing, "drawn_risk"} if missing == "estimated_bound" else {missing}
     assert all(np.isfinite(run.probes[name]).all() for name in kept)
     assert np.isnan(run.probes.get(missing, np.nan)).all()
-    text = f"At step 4: {words} is missing, because of ValueError: scale must be positive"
+    text = f"{words} is missing, because of ValueError: scale must be positive"
     assert [note.text for note in run.notes if note.kind == "probe"] == [text]
 
 

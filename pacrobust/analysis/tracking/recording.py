@@ -66,8 +66,8 @@ class Recorder:
             probes.append(place | probe.row(), settings)
             if probe.no_variance:
                 self.note("probe", epoch, probe.no_variance, category=None)
-            for failure in probe.failures:
-                self.note("probe", epoch, f"At step {step}: {failure}")
+            for text in probe.notes:
+                self.note("probe", epoch, text)
 
     def score_finally(self) -> None:
         """Run the final attacks on `last` and `best`."""
