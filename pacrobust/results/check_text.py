@@ -54,9 +54,9 @@ def _verdict(check: "PosteriorCheck") -> str:
     if wide := sum(int((each.high > 10 * each.low).sum()) for each in cells):
         found += f" {wide} of the intervals span more than a factor of 10, and so say little."
     return (
-        f"{title} {found} The measured variance is {_span(ratios)} times the predicted one. All intervals "
-        f"hold at once with {100 * check.confidence:g}%, and include the errors of λ and γ, which "
-        "the predictions take from fresh batches."
+        f"{title} {found} The measured variance is {_span(ratios)} times the predicted one. "
+        f"All intervals hold at once with {100 * check.confidence:g}%, and include the errors of λ "
+        "and γ, which the predictions take from fresh batches."
     )
 
 
