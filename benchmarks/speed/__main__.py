@@ -1,9 +1,6 @@
 """Time pacrobust against its rivals on the same model, data and threads."""
 
 import argparse
-import fnmatch
-import importlib
-import pkgutil
 import sys
 import traceback
 from pathlib import Path
@@ -12,6 +9,7 @@ import torch
 
 import pacrobust as pr
 from benchmarks.speed import harness, tables
+from benchmarks.speed.cases import hold, select
 from pacrobust.core import device as devices
 
 
@@ -39,19 +37,6 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def select(patterns: list[str], device: torch.device) -> list[harness.Case]:
-    """Import every module of this package, and return its matching cases for this device."""
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        if not module.name.startswith("_"):
-            importlib.import_module(f"{__package__}.{module.name}")
-    cases = [case for case in harness.CASES if case.device in (None, device.type)]
-    names = [case.name for case in cases]
-    for pattern in patterns:
-        if not fnmatch.filter(names, pattern):
-            raise pr.InputError(f"No case on {device} matches '{pattern}': {', '.join(names)}.")
-    return [case for case in cases if any(fnmatch.fnmatch(case.name, p) for p in patterns)]
-
-
 def main() -> int:
     """Print the tables. The status is 1 if a case failed to run; a missed target is a finding."""
     arguments = parse_arguments()
@@ -72,7 +57,7 @@ def main() -> int:
     for case in cases:
         print(case.name, file=sys.stderr)
         try:
-            judged += [(case.name, verdict) for verdict in _hold(case, bench)]
+            judged += [(case.name, verdict) for verdict in hold(case, bench)]
         except pr.InputError:
             raise
         except Exception as error:  # one rival's failure must not cost the other cases' minutes
@@ -81,13 +66,6 @@ def main() -> int:
             judged.append((case.name, harness.Verdict("the case", "runs", repr(error)[:60], False)))
     print(f"\n## Targets\n\n{tables.verdicts(judged)}")
     return int(failed)
-
-
-def _hold(case: harness.Case, bench: harness.Bench) -> list[harness.Verdict]:
-    contest = case.set_up(bench)
-    found = harness.measure(contest, bench)
-    print(f"\n## {case.name}\n\n{contest.title}\n\n{tables.times(contest, found)}", flush=True)
-    return [target(found) for target in contest.targets]
 
 
 if __name__ == "__main__":

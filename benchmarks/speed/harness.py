@@ -152,23 +152,32 @@ class Contest:
 
 @attrs.frozen
 class Case:
-    """A named contest that is set up on demand. `device` limits it to "cpu" or "cuda"."""
+    """A named contest that is set up on demand.
+
+    Attributes:
+        name: What `--only` matches.
+        set_up: Returns the contest.
+        device: Limits it to "cpu" or "cuda".
+        alone: Hold it in a new process. Resident memory depends on the holes that earlier work
+            has left in the heap.
+    """
 
     name: str
     set_up: Callable[[Bench], Contest]
     device: str | None = None
+    alone: bool = False
 
 
 CASES: list[Case] = []
 
 
 def case(
-    name: str, *, device: str | None = None
+    name: str, *, device: str | None = None, alone: bool = False
 ) -> Callable[[Callable[[Bench], Contest]], Callable[[Bench], Contest]]:
     """Register a function that sets up a contest."""
 
     def register(set_up: Callable[[Bench], Contest]) -> Callable[[Bench], Contest]:
-        CASES.append(Case(name, set_up, device))
+        CASES.append(Case(name, set_up, device, alone))
         return set_up
 
     return register

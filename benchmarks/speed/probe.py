@@ -113,8 +113,9 @@ def _(bench: Bench) -> Contest:
 
 @case("probe-product-mini", device="cpu")
 def _(bench: Bench) -> Contest:
-    title = "the trained cifar10-mini network, one batch of 128"
-    return _products(title, trained_sample(bench, 1), repeats=7)
+    # On one batch, most of the time would go to paging in the memory that each call starts without.
+    title = f"the trained cifar10-mini network, {_BATCHES} batches of 128"
+    return _products(title, trained_sample(bench, _BATCHES), repeats=3)
 
 
 def _repeated(work: Callable[[], Tensor], count: rivals.Count) -> Callable[[], rivals.Count]:

@@ -48,7 +48,7 @@ def _describe(result: Probe) -> str:
     return f"{result.products} products, residuals to {result.residuals.max():.1e}"
 
 
-@case("probe-memory", device="cpu")
+@case("probe-memory", device="cpu", alone=True)
 def _(bench: Bench) -> Contest:
     top, (network, feed) = 5, untrained(bench, "preact-resnet18", 4, 4)
     vector, most = sum(parameter.nbytes for parameter in network.parameters()), 3 * top + 10

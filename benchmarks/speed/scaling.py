@@ -16,7 +16,7 @@ IMAGES, SHAPE = 1024, (32, 32, 3)
 SMALL, LARGE = "once", "ten times"
 
 
-@case("scale-images", device="cpu")
+@case("scale-images", device="cpu", alone=True)
 def images(bench: Bench) -> Contest:
     """Ten times the training and the test images, for one epoch and the final scores."""
     folder = tempfile.TemporaryDirectory()
