@@ -13,6 +13,7 @@ from torch.nn.utils import parametrizations, prune
 
 import pacrobust as pr
 from tests.small import with_batch_norm
+from tests.testing.test_faults import HiddenSquare
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm.*:FutureWarning")
 
@@ -280,22 +281,12 @@ def test_labels_beyond_the_logits_are_refused():
 
 
 def test_a_probe_warns_of_a_backward_that_may_hide_curvature():
-    class Square(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx, values):
-            ctx.save_for_backward(values)
-            return values.square()
-
-        @staticmethod
-        def backward(ctx, gradient):
-            return 2 * ctx.saved_tensors[0].detach() * gradient
-
     class Squared(nn.Linear):
         def forward(self, images):
-            return Square.apply(super().forward(images.flatten(1)))
+            return HiddenSquare.apply(super().forward(images.flatten(1)))
 
     data = torch.linspace(0, 1, 128).view(8, 1, 4, 4), torch.arange(8) % 2
     sgd = {"lr": 0.1, "momentum": 0.9, "weight_decay": 0.0, "batch_size": 4}
-    with pytest.warns(RuntimeWarning, match="custom autograd Function: Square"):
+    with pytest.warns(RuntimeWarning, match="custom autograd Function: HiddenSquare"):
         found = pr.probe(Squared(16, 2), data, radius=0, top=1, noise_batches=2, **sgd)
     assert "detaches nothing" in repr(found)
