@@ -42,7 +42,6 @@ def test_the_check_and_the_density_are_printed_and_saved_and_the_run_is_untouche
     steady = order["steady"]
     assert steady["ratio"][0] == pytest.approx(steady["measured"][0] / steady["predicted"][0])
     assert f" {steady['measured'][0]:.3g} " in text
-    assert "has not settled" in text  # four epochs in, it is still learning
     assert list(order["drop"]["after"]) == ["2"]
     assert len(saved["density_nodes"][0]) == 10
     assert "holds an earlier probe" in refusal(*command)

@@ -130,6 +130,22 @@ def test_a_step_that_does_not_follow_the_loss_is_found_and_explained():
     assert order.stage_ratios["own_gradient"] == pytest.approx(1, abs=0.4)
 
 
+class Pushed(LeastSquares):
+    """Its steps are pushed harder and harder, so that their centre moves at a steady pace."""
+
+    def backward(self, model, batch, context):
+        losses, (weight,) = super().backward(model, batch, context), model.parameters()
+        context.state["push"] = context.state.get("push", 0.0) + 0.05
+        weight.grad += context.state["push"]
+        return losses
+
+
+def test_a_centre_that_keeps_moving_is_reported():
+    found = checked(change=as_a(Pushed), settings=BRIEF | {"order": "independent"})
+    assert found.orders["independent"].trend.min() > 0.7  # the noise grows with the distance too
+    assert "has not settled: most of the variance of modes 1, 2, 3" in " ".join(repr(found).split())
+
+
 class Jittered(LeastSquares):
     """Its targets get new noise at each use, as an augmentation's images do."""
 
