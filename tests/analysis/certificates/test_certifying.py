@@ -81,13 +81,14 @@ def test_a_printed_bound_is_never_below_the_true_one():
 
 @pytest.mark.parametrize("name", sorted(set(pr.registry.names("method")) - {"semi-supervised"}))
 def test_every_method_trains_the_posterior(name, blobs):
-    fit = {"radius": 0.01, "prior_std": 0.5, "lr": 0.8, "batch_size": 100, "draws": 40, "epochs": 4}
+    fit = {"radius": 0.01, "prior_std": 0.5, "lr": 0.8, "batch_size": 100, "draws": 99, "epochs": 4}
     options = {
         "clp": {"weight": 0.1},
         "at-pr": {"attack": {"candidates": 2, "steps": [1, 2], "descent_steps": 2}},
     }.get(name, {})
     found = pr.certify(linear(), blobs(300), method={"name": name, **options}, kl_weight=0.2, **fit)
-    assert found.sampled_risk < 0.4
+    # Untrained it is 0.65, and at most 0.36 trained; each CPU makes its own draws, ± 0.03.
+    assert found.sampled_risk < 0.5
 
 
 def test_training_against_the_bound_beats_too_little_kl_and_too_much(blobs):
