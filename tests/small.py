@@ -91,8 +91,8 @@ def with_batch_norm(dropout=0.0):
     )
 
 
-def feed_of(split, batch_size, seed=0):
-    return Feed(SplitSource(split, CPU), batch_size, Streams(seed, CPU))
+def feed_of(split, batch_size, seed=0, resident=None):
+    return Feed(SplitSource(split, CPU, resident=resident), batch_size, Streams(seed, CPU))
 
 
 def context_of(radius=0.1, **more):

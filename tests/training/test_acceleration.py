@@ -11,11 +11,8 @@ from torch.overrides import TorchFunctionMode
 import pacrobust as pr
 from pacrobust.config.settings import TrainSettings
 from pacrobust.core.augment import Augmenter
-from pacrobust.core.feed import Feed
-from pacrobust.core.source import SplitSource
-from pacrobust.core.streams import Streams
 from pacrobust.training import acceleration, capture, trainer
-from tests.small import CPU, network_of, random_split, with_batch_norm
+from tests.small import feed_of, network_of, random_split, with_batch_norm
 
 SPEC = pr.Spec(channels=2, height=4, width=4, classes=3)
 
@@ -29,8 +26,8 @@ def trainer_of(method, **settings):
         return nn.Sequential(nn.Conv2d(2, 3, 3, padding=1), nn.Conv2d(3, 1, 1), with_batch_norm())
 
     augmenter = Augmenter(("crop", "flip", "cutout", "cutmix"), 3, 0.1)
-    source = SplitSource(random_split(20, (2, 4, 4)), CPU, resident=True)  # as on a device
-    feed = Feed(source, 8, Streams(0, CPU), augmenter)
+    plain = feed_of(random_split(20, (2, 4, 4)), 8, resident=True)  # as on a device
+    feed = attrs.evolve(plain, augmenter=augmenter)
     network = network_of(build).use_fast_layout(SPEC)
     return trainer.Trainer(network, method, feed, pr.Threat(), TrainSettings(epochs=2, **settings))
 
