@@ -90,7 +90,8 @@ def _suite(name: str, data: Path | None) -> str:
 
     suite = load_suite(name, data=data_folder(data))
     runs = {
-        run.name: dict(flatten(to_table(run.config))) | ({"optional": True} if run.optional else {})
+        run.name: dict(flatten(to_table(run.config, whole=True)))
+        | ({"optional": True} if run.optional else {})
         for run in suite.runs
     }
     first = next(iter(runs.values()))

@@ -9,25 +9,30 @@ from typing import Any, Literal
 
 import attrs
 
-from pacrobust.config.structure import DEFAULT, HELP, KIND, fields_of
+from pacrobust.config.structure import DEFAULT, HELP, KIND, OMIT, fields_of
 from pacrobust.discovery.index import index
 
 _TYPE_NAMES = {int: "integer", float: "number", bool: "true or false", str: "text", Path: "path"}
 
 
-def to_table(value: Any, path: Callable[[Path], object] = str) -> Any:
-    """Return settings as a suite file would give them, with every default filled in.
+def to_table(value: Any, path: Callable[[Path], object] = str, *, whole: bool = False) -> Any:
+    """Return settings as a suite file would give them, with the defaults filled in.
 
-    TOML has no null, so an option that is `None` is left out.
+    TOML has no null, so an option that is `None` is left out. So is one at a default that it omits,
+    unless `whole` is set: stored runs are compared, and their files named, by these tables.
     """
     if attrs.has(type(value)):
-        options = {name: getattr(value, name) for name in fields_of(type(value))}
-        table = {name: to_table(item, path) for name, item in options.items() if item is not None}
+        table = {
+            name: to_table(item, path, whole=whole)
+            for name, field in fields_of(type(value)).items()
+            if (item := getattr(value, name)) is not None
+            and (whole or not (field.metadata.get(OMIT) and item == field.default))
+        }
         return {"name": name_of(value), **table} if hasattr(value, "component_kind") else table
     if isinstance(value, tuple | list):
-        return [to_table(item, path) for item in value]
+        return [to_table(item, path, whole=whole) for item in value]
     if isinstance(value, Mapping):
-        return {key: to_table(item, path) for key, item in value.items()}
+        return {key: to_table(item, path, whole=whole) for key, item in value.items()}
     return path(value) if isinstance(value, Path) else value
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from pacrobust.config.structure import DEFAULT, HELP, KIND, build_component
+from pacrobust.config.structure import DEFAULT, HELP, KIND, OMIT, build_component
 from pacrobust.config.tables import merge
 from pacrobust.errors import InputError
 
@@ -19,11 +19,15 @@ def option(
     at_least: float | None = None,
     below: float | None = None,
     at_most: float | None = None,
+    omit_if_default: bool = False,
 ) -> Any:
     """Declare an option with its line of help and its limits.
 
     Without a default the option is required. Limits apply to a number, or to each number in a
     tuple; `None` passes them.
+
+    Give `omit_if_default` to an option that is added after runs were stored. At its default it is
+    then left out of stored settings, so old and new runs still pool and compare.
     """
     limits = [
         _limit(words, holds, bound)
@@ -35,7 +39,9 @@ def option(
         )
         if bound is not None
     ]
-    return attrs.field(default=default, validator=limits, metadata={HELP: doc})
+    return attrs.field(
+        default=default, validator=limits, metadata={HELP: doc, OMIT: omit_if_default}
+    )
 
 
 def component(kind: str, default: Any = attrs.NOTHING, doc: str = "") -> Any:

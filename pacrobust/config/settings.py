@@ -94,6 +94,17 @@ class ProbeSettings:
         None, "Batches that measure gradient noise. Unset: `batches` if set, or 128.", at_least=2
     )
     estimator: Any = component("estimator", "lanczos", "The eigenvalue solver.")
+    start: Literal["random", "gradient"] = option(
+        "random",
+        "The solver's first vector. The sample's gradient saves a few products at a small `top`.",
+        omit_if_default=True,
+    )
+    precision: Literal["float32", "tf32"] = option(
+        "float32",
+        "Of the probe's attacks, gradients and Hessian-vector products. A device without TF32 uses "
+        "float32.",
+        omit_if_default=True,
+    )
     tolerance: float = option(
         0.01, "A mode has converged if ‖Hv − λv‖/|λ| is at most this.", above=0
     )
@@ -140,6 +151,9 @@ class PrSettings:
     noise: Any = component("attack", "random", "Draws the perturbations.")
     levels: tuple[float, ...] = option(
         (0.2, 0.1, 0.05, 0.01), "Report the share of images with PR ≥ 1 − level.", above=0, below=1
+    )
+    strict: bool = option(
+        False, "Count PR > 1 − level instead, as the AT-PR authors do.", omit_if_default=True
     )
     size: int | None = option(None, "Test images. Unset: all of them.", at_least=1)
 
@@ -237,6 +251,25 @@ class CertifySettings:
 
 
 @attrs.frozen(kw_only=True)
+class CudaSettings:
+    """How CUDA chooses its kernels. Other devices ignore this, and it may change at a resume."""
+
+    deterministic: bool = option(
+        False, "Use only deterministic kernels, so that a run repeats bit for bit on one GPU model."
+    )
+    autotune: bool = option(
+        False, "Let cuDNN time its algorithms while the run trains (`cudnn.benchmark`)."
+    )
+
+    def __attrs_post_init__(self) -> None:
+        if self.deterministic and self.autotune:
+            raise InputError(
+                "The autotuner chooses by timing, so a run with it does not repeat. Turn off "
+                "autotune or deterministic."
+            )
+
+
+@attrs.frozen(kw_only=True)
 class RunConfig:
     """Everything that a suite file says about one run, except its seed."""
 
@@ -248,6 +281,7 @@ class RunConfig:
     probe: ProbeSettings = attrs.Factory(ProbeSettings)
     evaluate: EvaluateSettings = attrs.Factory(EvaluateSettings)
     certify: CertifySettings = attrs.Factory(CertifySettings)
+    cuda: CudaSettings = option(CudaSettings(), omit_if_default=True)
 
     def __attrs_post_init__(self) -> None:
         if self.certify.loss is None and self.certify != CertifySettings():

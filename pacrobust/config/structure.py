@@ -14,6 +14,7 @@ from pacrobust.errors import InputError, explain, suggest
 HELP = "pacrobust.help"
 KIND = "pacrobust.kind"
 DEFAULT = "pacrobust.default"
+OMIT = "pacrobust.omit_if_default"
 
 T = TypeVar("T")
 

@@ -46,6 +46,14 @@ def missing_radii(score: Score | None, settings: PrSettings, images: int) -> lis
     return [r for r in dict.fromkeys(settings.radii) if r not in held] if settings.draws else []
 
 
+def counted_by(pr: PrOutcome, settings: PrSettings) -> PrOutcome:
+    """Return a stored PR with these levels. PR under other noise keeps its way of counting."""
+    strict = settings.strict if _describes(json.loads(pr.noise), settings.noise) else pr.strict
+    if (tuple(pr.levels), pr.strict) == (settings.levels, strict):
+        return pr
+    return attrs.evolve(pr, levels=np.array(settings.levels), strict=strict)
+
+
 @attrs.define(kw_only=True, eq=False)
 class Scorer:
     """Adds to a score whatever it lacks.
@@ -115,6 +123,7 @@ class Scorer:
             noise=json.dumps(to_table(settings.noise)),
             draws=settings.draws,
             levels=np.array(settings.levels),
+            strict=settings.strict,
             seconds=sum(self.partials.pop(key).seconds for key in keys.values()),
             **found,
         )
@@ -122,7 +131,7 @@ class Scorer:
 
 def _describes(stored: dict[str, object], attack: Attack) -> bool:
     """Say whether a stored table is this attack. It lacks options that a later release added."""
-    table = to_table(attack)
+    table = to_table(attack, whole=True)
     return all(table.get(key) == value for key, value in stored.items()) and all(
         field.name in stored or getattr(attack, field.name) == field.default
         for field in attrs.fields(type(attack))

@@ -1,13 +1,10 @@
 """The probabilistic robustness of a board's entries, sorted by how it was measured."""
 
-import json
-
 import attrs
 import numpy as np
 
 from pacrobust.report.boards import Board, Entry
 from pacrobust.report.conditions import canonical
-from pacrobust.report.reading import attack_label
 from pacrobust.results.outcomes import PrOutcome, Share
 
 
@@ -17,6 +14,7 @@ class PrSetting:
 
     norm: str
     noise: str
+    protocol: str
     draws: int
     size: int
 
@@ -25,12 +23,8 @@ class PrSetting:
         return "L∞" if self.norm == "linf" else "L2"
 
     def __str__(self) -> str:
-        noise = json.loads(self.noise)
-        uniform = (noise.get("name"), noise.get("distribution")) == ("random", "uniform")
-        kind = "uniform" if uniform else f"({attack_label(noise)})"
-        return (
-            f"{kind} {self.norm_name} noise, {self.draws} draws for each of {self.size} test images"
-        )
+        sample = f"{self.draws} {self.norm_name} draws for each of {self.size} test images"
+        return f"{sample}, by {self.protocol}"
 
 
 @attrs.frozen(eq=False)
@@ -64,4 +58,4 @@ def pr_points(board: Board) -> dict[PrSetting, list[PrPoint]]:
 
 
 def _setting(pr: PrOutcome) -> PrSetting:
-    return PrSetting(pr.norm, canonical(pr.noise or "{}"), pr.draws, len(pr.clean))
+    return PrSetting(pr.norm, canonical(pr.noise or "{}"), pr.protocol, pr.draws, len(pr.clean))

@@ -1,5 +1,6 @@
 """Per-example outcomes, and the figures that follow from them."""
 
+import json
 import math
 from typing import Any
 
@@ -97,6 +98,7 @@ class PrOutcome:
         train_clean: As `clean`, for the sample of training images.
         train_survived: As `survived`, for that sample.
         seconds: How long it took.
+        strict: Whether an image's measured PR must exceed 1 − ρ to count, and not just reach it.
     """
 
     norm: str
@@ -109,15 +111,37 @@ class PrOutcome:
     train_clean: Flags = attrs.Factory(lambda: np.zeros(0, bool))
     train_survived: Counts = attrs.Factory(lambda: np.zeros(0, np.int64))
     seconds: float = 0.0
+    strict: bool = False
+
+    @property
+    def protocol(self) -> str:
+        """How the noise was drawn and the levels are counted. Figures compare only within one."""
+        noise = json.loads(self.noise or "{}")
+        name, law = noise.pop("name", "unstated"), noise.get("distribution")
+        inside, scale = noise.get("boundary") == "inside", noise.get("scale")
+        if name != "random" or law is None:
+            drawn = " ".join([name, *(f"{k}={v}" for k, v in sorted(noise.items())), "noise"])
+            default = authors = False
+        elif law == "uniform":
+            drawn = f"uniform noise {'inside' if inside else 'clipped to'} [0, 1]"
+            default, authors = not inside, inside
+        else:
+            drawn = f"{law.capitalize()} noise of scale {scale:g}, clipped"
+            default, authors = scale == 0.5, scale == 1 and self.norm == "linf"
+        if self.strict:
+            whose = "the AT-PR authors'" if authors else "a custom"
+        else:
+            whose = "the default" if default else "a custom"
+        return f"{whose} protocol ({drawn}; levels count PR {'>' if self.strict else '≥'} 1 − ρ)"
 
     def mean(self, *, all_images: bool = False) -> Share:
         """Return the mean PR of the correctly classified images, or of all."""
         return Share.of(self._survived(all_images) / self.draws)
 
     def estimated(self, level: float, *, all_images: bool = False) -> Share:
-        """Return the share of images whose measured PR is at least 1 − level."""
+        """Return the share of images whose measured PR is ≥ 1 − level, or > if `strict`."""
         failures = self.draws - self._survived(all_images)
-        return Share.of(failures <= level * self.draws + 1e-9)
+        return Share.of(failures <= level * self.draws + (-1e-9 if self.strict else 1e-9))
 
     def guaranteed(self, level: float, *, all_images: bool = False) -> Share | None:
         """Return the share of images whose PR is at least 1 − level with 95% confidence each.

@@ -64,6 +64,7 @@ class Score:
         lines += [(f"mean {name}", each.mean()) for name, each in self.pr.items()]
         width = max(len(name) for name, _ in lines)
         text = [f"{name:<{width}}  {share}" for name, share in lines]
+        text += dict.fromkeys(f"PR by {each.protocol}" for each in self.pr.values())
         return "\n".join(text + [f"warning: {warning}" for warning in self.warnings])
 
 

@@ -5,14 +5,13 @@ import time
 from collections.abc import Callable
 
 import attrs
-import numpy as np
 
 from pacrobust.config.settings import EvaluateSettings
 from pacrobust.core.source import SplitSource
 from pacrobust.core.splits import Splits
 from pacrobust.evaluation.judge import Judge
 from pacrobust.evaluation.monitor import scored_samples
-from pacrobust.evaluation.scoring import Scorer, missing_attacks, missing_radii
+from pacrobust.evaluation.scoring import Scorer, counted_by, missing_attacks, missing_radii
 from pacrobust.results.run import Run
 from pacrobust.runner.display import Display
 from pacrobust.runner.folder import State
@@ -29,7 +28,7 @@ def is_scored(run: Run, settings: EvaluateSettings) -> bool:
     return bool(run.evaluation) and not any(
         missing_attacks(score, settings.attacks)
         or missing_radii(score, settings.pr, images)
-        or any(tuple(pr.levels) != settings.pr.levels for pr in score.pr.values())
+        or any(counted_by(pr, settings.pr) is not pr for pr in score.pr.values())
         for score in run.evaluation.values()
     )
 
@@ -73,8 +72,7 @@ class FinalEvaluation:
             evaluation[name] = scorer.begin(epoch)
         score, known = evaluation[name], list(evaluation[name].warnings)
         scorer.complete(score, self.settings.attacks, self.settings.pr)
-        levels = np.array(self.settings.pr.levels)
-        score.pr = {label: attrs.evolve(pr, levels=levels) for label, pr in score.pr.items()}
+        score.pr = {label: counted_by(pr, self.settings.pr) for label, pr in score.pr.items()}
         for warning in score.warnings:
             if warning not in known:
                 log.warning("%s, %s: %s", self.state.run.name, name, warning)

@@ -49,9 +49,10 @@ def check_same(folder: Path, stored: Run, config: RunConfig, data: Mapping[str, 
     before: Mapping[str, Any] = stored.config
     # Building it again fills in the options that a later release added.
     with contextlib.suppress(InputError):
-        before = to_table(build(RunConfig, {key: before[key] for key in _TRAINING_TABLES}))
+        training = {key: before[key] for key in _TRAINING_TABLES}
+        before = to_table(build(RunConfig, training), whole=True)
     paths = {key for key, value in walk(config) if isinstance(value, Path)}
-    old, new = _training_keys(before), _training_keys(to_table(config))
+    old, new = _training_keys(before), _training_keys(to_table(config, whole=True))
     lines = [
         f"  {key}: {_spell(old.get(key))} there, {_spell(new.get(key))} now"
         for key in {**old, **new}

@@ -8,6 +8,7 @@ from pacrobust.config.settings import RunConfig
 from pacrobust.core.data import Spec
 from pacrobust.core.interfaces import Attack
 from pacrobust.core.streams import Streams
+from pacrobust.core.threat import Threat
 from pacrobust.errors import InputError
 from pacrobust.runner.assembly import threat_of
 
@@ -22,25 +23,27 @@ class _Tripwire(nn.Module):
 
 
 def check_attacks(config: RunConfig, spec: Spec) -> None:
-    """Start each attack under the run's threat, and stop it at its first call of the model."""
-    users = {
-        "method": config.method,
-        "evaluate.attack": config.evaluate.attack if config.evaluate.every else None,
-        "evaluate.attacks": config.evaluate.attacks,
-    }
-    for key, attack in (each for top, user in users.items() for each in walk(user, top)):
+    """Start each attack under its threat, and stop it at its first call of the model."""
+    scoring, pr, threat = config.evaluate, config.evaluate.pr, threat_of(config)
+    users = [
+        ("method", config.method, threat),
+        ("evaluate.attack", scoring.attack if scoring.every else None, threat),
+        ("evaluate.attacks", scoring.attacks, threat),
+    ]
+    if pr.draws:
+        users += [("evaluate.pr.noise", pr.noise, Threat(norm=pr.norm, radius=r)) for r in pr.radii]
+    found = ((*each, ball) for top, user, ball in users for each in walk(user, top))
+    for key, attack, ball in found:
         if isinstance(attack, Attack):
             try:
-                _start(attack, config, spec)
+                _start(attack, ball, spec)
             except InputError as error:
                 raise InputError(f"{key}: {error}") from error
             except Exception:
                 continue  # The stand-in for the model may be the cause; a true fault recurs.
 
 
-def _start(attack: Attack, config: RunConfig, spec: Spec) -> None:
+def _start(attack: Attack, threat: Threat, spec: Spec) -> None:
     images = torch.full((2, spec.channels, spec.height, spec.width), 0.5)
     with Streams(0, torch.device("cpu")).as_global("check"):
-        attack.perturb(
-            _Tripwire(), images, torch.arange(2), threat_of(config), generator=torch.Generator()
-        )
+        attack.perturb(_Tripwire(), images, torch.arange(2), threat, generator=torch.Generator())

@@ -1,5 +1,6 @@
 import json
 
+import attrs
 import h5py
 import numpy as np
 import pytest
@@ -116,3 +117,5 @@ def test_pr_shares_are_estimated_and_guaranteed_and_100_draws_cannot_guarantee_9
     assert outcome.estimated(0.1, all_images=True).value == 0.6
     assert outcome.estimated(0.01).value == 0.25
     assert outcome.guaranteed(0.01) is None
+    strict = attrs.evolve(outcome, strict=True)
+    assert [strict.estimated(level).value for level in (0.11, 0.1, 0.04)] == [0.75, 0.5, 0.25]

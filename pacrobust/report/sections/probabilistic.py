@@ -65,7 +65,8 @@ def _levels(study: Study) -> Iterator[Table]:
             "guaranteed: by each image's own Clopper-Pearson bound at 95%. ± is the standard "
             "deviation over seeds.",
             headings=_PLACE
-            | {"level": "PR ≥", "estimated": "correct: estimated", "guaranteed": "guaranteed"}
+            | {"level": "PR >" if points[0].seeds[0].strict else "PR ≥"}
+            | {"estimated": "correct: estimated", "guaranteed": "guaranteed"}
             | {"estimated_all": "all: estimated", "guaranteed_all": "guaranteed"},
             rows=[
                 _place(point) | _level(point, float(level))

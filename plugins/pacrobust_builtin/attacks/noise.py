@@ -12,7 +12,7 @@ import pacrobust as pr
 
 @attrs.frozen(kw_only=True)
 class Noise(pr.Attack):
-    """Adds one draw of noise, clipped to the ball and the pixel range. It never calls the model."""
+    """Adds one draw of noise, within the ball and the pixel range. It never calls the model."""
 
     distribution: Literal["uniform", "gaussian", "laplace"] = pr.option(
         "uniform", "Uniform over the ball's volume, or independent in each pixel and clipped."
@@ -22,6 +22,19 @@ class Noise(pr.Attack):
         "The Gaussian's σ or the Laplace's b: a share of the radius, or of radius/√pixels in L2.",
         above=0,
     )
+    boundary: Literal["clip", "inside"] = pr.option(
+        "clip",
+        "Uniform L∞ noise near 0 and 1: drawn from the whole ball and clipped, or only from the "
+        "part of it inside the pixel range.",
+        omit_if_default=True,
+    )
+
+    def __attrs_post_init__(self) -> None:
+        if self.boundary == "inside" and self.distribution != "uniform":
+            raise pr.InputError(
+                f'boundary = "inside" is for uniform noise; {self.distribution} noise is always '
+                'clipped. Set boundary = "clip".'
+            )
 
     def perturb(
         self,
@@ -34,6 +47,8 @@ class Noise(pr.Attack):
         objective: pr.Objective | None = None,
         stop_early: bool = False,
     ) -> Tensor:
+        if self.boundary == "inside":
+            return _inside(images, threat, generator)
         if self.distribution == "uniform":
             return threat.sample(images, generator)
         scale = self.scale * threat.radius
@@ -47,3 +62,13 @@ class Noise(pr.Attack):
         # The difference of two standard exponentials is a standard Laplace variable.
         pair = images.new_empty((2, *images.shape)).exponential_(generator=generator)
         return pair[0] - pair[1]
+
+
+def _inside(images: Tensor, threat: pr.Threat, generator: torch.Generator) -> Tensor:
+    if threat.norm != "linf":
+        raise pr.InputError(
+            'boundary = "inside" needs the L∞ norm: an L2 ball that is cut to the pixel range has '
+            'no exact sampler. Set boundary = "clip".'
+        )
+    low, high = (images - threat.radius).clamp_(min=0), (images + threat.radius).clamp_(max=1)
+    return low.lerp_(high, images.new_empty(images.shape).uniform_(generator=generator))

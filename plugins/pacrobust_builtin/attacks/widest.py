@@ -5,19 +5,23 @@ from typing import Literal
 import attrs
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 import pacrobust as pr
 from pacrobust_builtin.attacks.ascent import Ascent
-from pacrobust_builtin.attacks.landscape import Landscape, WorstCase, each
+from pacrobust_builtin.attacks.descent import Descent
+from pacrobust_builtin.attacks.landscape import Landscape, WorstCase
 from pacrobust_builtin.attacks.objectives import log_odds
 
 _PUBLISHED_RADIUS = 8 / 255
+_PLAIN_STEPS = 10
 
 
 @attrs.frozen(kw_only=True)
 class Widest(pr.Attack):
-    """Makes candidates by PGD, and keeps the one that lies farthest from a correct answer."""
+    """Makes candidates by PGD, and keeps the one that lies farthest from a correct answer.
+
+    The defaults follow the paper's text. The suite `pr-cifar10-code` has its authors' code.
+    """
 
     candidates: int = pr.option(10, "PGD runs, each from its own random start.", at_least=1)
     steps: tuple[int, int] = pr.option(
@@ -26,11 +30,36 @@ class Widest(pr.Attack):
     scaled_step_size: tuple[float, float] = pr.option(
         (0.004, 0.01), "Range of a candidate's step at radius 8/255; it scales with it.", above=0
     )
+    radius_share: tuple[float, float] = pr.option(
+        (1.0, 1.0),
+        "Range of a candidate's radius, as a share of the threat's.",
+        above=0,
+        at_most=1,
+        omit_if_default=True,
+    )
+    pgd_first: bool = pr.option(
+        False, "The first candidate is plain PGD-10 at the full radius.", omit_if_default=True
+    )
     descent_steps: int = pr.option(20, "Most steps back towards a correct answer.", at_least=1)
+    scaled_descent_step: float | None = pr.option(
+        None, "Their size at radius 8/255. Unset: the candidate's own step size.", above=0
+    )
+    descent_until: float = pr.option(
+        0.0,
+        "They end once only this share of the batch is misclassified.",
+        at_least=0,
+        below=1,
+        omit_if_default=True,
+    )
     distance: Literal["l2", "linf"] = pr.option("l2", "The norm that measures that way back.")
+    fallback: Literal["highest", "first"] = pr.option(
+        "highest",
+        "If no candidate is misclassified: the one of highest loss, or the first.",
+        omit_if_default=True,
+    )
 
     def __attrs_post_init__(self) -> None:
-        for name in ("steps", "scaled_step_size"):
+        for name in ("steps", "scaled_step_size", "radius_share"):
             low, high = getattr(self, name)
             if low > high:
                 raise pr.InputError(f"{name} is a range: write [{high:g}, {low:g}].")
@@ -46,68 +75,51 @@ class Widest(pr.Attack):
         objective: pr.Objective | None = None,
         stop_early: bool = False,
     ) -> Tensor:
-        _require_running_statistics(model)
         landscape = Landscape(model, images, labels, threat, objective or log_odds(labels))
         rows = landscape.all_rows()
         ascents = self._ascents(landscape, generator)
         ends = []
         for ascent in ascents:
-            start = [threat.sample(images, generator)]
+            start = [ascent.landscape.threat.sample(images, generator)]
             if objective is None:
                 points = ascent.worst_point(start, stop_early=False)
             else:
                 points = ascent.last_point(start)
             ends.append(landscape.visit(points, rows, differentiable=False))
-        widths = self._widths(
-            landscape,
-            torch.stack([end.points for end in ends]),
-            torch.stack([end.wrong for end in ends]),
-            images.new_tensor([ascent.step_size for ascent in ascents]),
-        )
+        candidates = torch.stack([end.points for end in ends])
+        wrong = torch.stack([end.wrong for end in ends])
+        way = self._descent(landscape, ascents).ends(candidates, wrong) - candidates
+        order = 2 if self.distance == "l2" else torch.inf
+        widths = torch.linalg.vector_norm(way.flatten(2), order, dim=2)
+        # An evaluation must return a misclassified point if it met one, even one of no width.
+        if self.fallback == "first" and objective is not None:
+            return candidates[widths.argmax(0), rows]
         widest = WorstCase(images)
         for end, width in zip(ends, widths, strict=True):
-            widest.offer(rows, end.points, torch.where(end.wrong, width, end.values), end.wrong)
+            otherwise = end.values if self.fallback == "highest" else torch.zeros_like(width)
+            widest.offer(rows, end.points, torch.where(end.wrong, width, otherwise), end.wrong)
         return widest.points
 
     def _ascents(self, landscape: Landscape, generator: torch.Generator) -> list[Ascent]:
-        drawn = landscape.images.new_empty(self.candidates)
+        drawn, threat = landscape.images.new_empty(self.candidates), landscape.threat
         sizes = drawn.uniform_(*self.scaled_step_size, generator=generator).tolist()
         counts = drawn.random_(self.steps[0], self.steps[1] + 1, generator=generator).tolist()
-        scale = landscape.threat.radius / _PUBLISHED_RADIUS
-        return [
-            Ascent(landscape, int(count), size * scale)
-            for count, size in zip(counts, sizes, strict=True)
+        shares = [self.radius_share[0]] * self.candidates
+        if self.radius_share[0] < self.radius_share[1]:  # a needless draw would shift the stream
+            shares = drawn.uniform_(*self.radius_share, generator=generator).tolist()
+        ascents = [
+            Ascent(
+                attrs.evolve(landscape, threat=attrs.evolve(threat, radius=share * threat.radius)),
+                int(count),
+                size * (threat.radius / _PUBLISHED_RADIUS),
+            )
+            for count, size, share in zip(counts, sizes, shares, strict=True)
         ]
+        if self.pgd_first:
+            ascents[0] = Ascent(landscape, _PLAIN_STEPS, threat.radius / 4)
+        return ascents
 
-    def _widths(self, landscape: Landscape, starts: Tensor, wrong: Tensor, sizes: Tensor) -> Tensor:
-        """Return how far each (candidate, example) descends until it is classified correctly."""
-        points = starts.clone()
-        # All candidates share one queue, so that batches stay full as examples finish.
-        queue = wrong.nonzero()
-        for _ in range(self.descent_steps):
-            if not len(queue):
-                break
-            batches = queue.split(len(landscape.images))
-            queue = torch.cat([_descend(landscape, points, pairs, sizes) for pairs in batches])
-        order = 2 if self.distance == "l2" else torch.inf
-        widths: Tensor = torch.linalg.vector_norm((points - starts).flatten(2), order, dim=2)
-        return widths
-
-
-def _descend(landscape: Landscape, points: Tensor, pairs: Tensor, sizes: Tensor) -> Tensor:
-    """Step those (candidate, example) pairs that are still misclassified, and return them."""
-    candidates, rows = pairs.unbind(1)
-    visit = landscape.visit(points[candidates, rows], rows)
-    if visit.wrong.any():
-        size = each(sizes[candidates] * visit.wrong, visit.points)
-        moved = visit.points - size * landscape.threat.direction(visit.gradient())
-        points[candidates, rows] = moved.clamp(0, 1)
-    return pairs[visit.wrong]
-
-
-def _require_running_statistics(model: nn.Module) -> None:
-    if any(isinstance(layer, _BatchNorm) and layer.training for layer in model.modules()):
-        raise pr.InputError(
-            "widest lets each example stop by itself, which batch statistics would not survive. "
-            "Attack under running statistics, as at-pr does, or call model.eval() first."
-        )
+    def _descent(self, landscape: Landscape, ascents: list[Ascent]) -> Descent:
+        common = (self.scaled_descent_step or 0) * (landscape.threat.radius / _PUBLISHED_RADIUS)
+        sizes = landscape.images.new_tensor([common or ascent.step_size for ascent in ascents])
+        return Descent(landscape, self.descent_steps, sizes, self.descent_until)

@@ -16,11 +16,21 @@ class Awp(pr.Wrapper):
 
     size: float = pr.option(0.01, "The shift, relative to each tensor's norm.", at_least=0)
     start_epoch: int = pr.option(0, "The first epoch with a shift.", at_least=0)
+    named_weight: bool = pr.option(
+        False,
+        "Shift only tensors with `weight` in their name, as the authors' code does. That spares a "
+        "ViT's position embedding and class token.",
+        omit_if_default=True,
+    )
 
     def backward(self, model: nn.Module, batch: pr.Batch, context: pr.Context) -> Tensor:
         if context.epoch < self.start_epoch:
             return self.base.backward(model, batch, context)
-        weights = [p for p in model.parameters() if p.dim() >= 2 and p.requires_grad]
+        weights = [
+            p
+            for name, p in model.named_parameters()
+            if p.dim() >= 2 and p.requires_grad and ("weight" in name or not self.named_weight)
+        ]
         with context.statistics(model, "batch"):
             loss = self.base.loss(model, batch).mean()
             gradients = torch.autograd.grad(loss, weights, materialize_grads=True)

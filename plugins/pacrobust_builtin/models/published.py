@@ -19,8 +19,8 @@ def preact_resnet_keys(keys: Sequence[str], *, final_norm: bool) -> dict[str, st
         return {}
     if final_norm and "bn.weight" not in keys:
         raise pr.InputError(
-            "These weights have no final batch norm. For RobustBench's PreActResNet18 and Wong et "
-            "al.'s, add --set model.final_norm=false --set model.shortcut=raw. If the 1×1 "
+            "These weights have no final batch norm. For RobustBench's PreActResNet18, "
+            "add --set model.final_norm=false --set model.shortcut=raw. If the 1×1 "
             "shortcuts read the block's first BN-ReLU, use model.shortcut=activated."
         )
     if not final_norm and "bn.weight" in keys:

@@ -4,6 +4,7 @@ from scipy import stats
 
 import pacrobust as pr
 from tests.builtin.attacks.toys import attack
+from tests.small import bench
 
 GREY = torch.full((2000, 1, 4, 4), 0.5)
 
@@ -41,3 +42,19 @@ def test_l2_noise_that_leaves_the_ball_is_scaled_back_onto_it():
     lengths = draw(pr.Threat(norm="l2", radius=0.4), distribution="gaussian", scale=1).norm(dim=1)
     assert (lengths > 0.4 - 1e-6).float().mean() == pytest.approx(stats.chi2(16).sf(16), abs=0.04)
     assert lengths.max() <= 0.4 + 1e-6
+
+
+@pytest.mark.parametrize(("pixel", "low", "high"), [(0.0, 0, 0.2), (0.5, 0.3, 0.7), (0.9, 0.7, 1)])
+def test_noise_inside_the_pixel_range_is_uniform_there_and_piles_up_nowhere(pixel, low, high):
+    images = torch.full((500, 1, 4, 4), pixel)
+    points = attack("random", None, images, None, pr.Threat(radius=0.2), boundary="inside")
+    assert stats.kstest(points.flatten(), stats.uniform(low, high - low).cdf).pvalue > 0.01
+
+
+def test_noise_inside_the_pixel_range_is_refused_where_it_is_not_defined(tmp_path):
+    with pytest.raises(pr.InputError, match="for uniform noise"):
+        draw(pr.Threat(), boundary="inside", distribution="gaussian")
+    settings = {"norm": "l2", "radii": [1.0], "noise": {"boundary": "inside"}}
+    with pytest.raises(pr.InputError, match=r"evaluate.pr.noise: .*L∞"):
+        bench(tmp_path, evaluate__pr=settings)
+    assert not (tmp_path / "out/at-seed0").exists()

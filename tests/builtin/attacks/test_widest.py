@@ -1,8 +1,12 @@
+from pathlib import Path
+
+import attrs
 import pytest
 import torch
 import torch.nn.functional as F
 
 import pacrobust as pr
+from pacrobust.config.suite import load_suite
 from tests.builtin.attacks.toys import LINF, Function, attack, convolutional, grey_pixels, profile
 
 
@@ -68,7 +72,60 @@ def test_the_descent_stops_at_its_cap():
     assert len(model.seen) == 2 + 20
 
 
-def test_batch_statistics_are_refused():
-    model, images, labels = convolutional(4)
-    with pytest.raises(pr.InputError, match="running statistics"):
-        attack("widest", model.train(), images, labels, LINF)
+def code_variant():
+    runs = {run.name: run.config for run in load_suite("pr-cifar10-code", data=Path()).runs}
+    (method,) = (config.method for name, config in runs.items() if name.startswith("at-pr"))
+    assert method.statistics == "batch"
+    return method.attack
+
+
+def test_the_codes_variant_draws_pgd_10_and_then_candidates_of_their_own_radius():
+    model, (images, labels) = profile([0, 1], [-9, -1]), grey_pixels(40)
+    counts, radii = set(), []
+    for seed in range(100):
+        model.seen.clear()
+        widest = attrs.evolve(code_variant(), candidates=2, descent_steps=1)
+        points = widest.perturb(
+            model,
+            images,
+            labels,
+            pr.Threat(),
+            generator=torch.Generator().manual_seed(seed),
+            objective=lambda logits, rows: logits[:, 1],
+        )
+        assert (model.seen[1] - model.seen[0]).max() == pytest.approx(2 / 255, rel=1e-4)
+        assert torch.equal(points, model.seen[10])  # none is misclassified, so plain PGD stays
+        counts.add(len(model.seen) - 11 - 1 - 2)
+        radii.append(float((model.seen[-1] - images).max()))
+    assert counts == set(range(8, 21))
+    assert 8 / 255 - 0.02 <= min(radii) < 8 / 255 - 0.019
+    assert 8 / 255 - 0.001 < max(radii) <= 8 / 255
+
+
+@pytest.mark.parametrize("statistics", ["batch", "running"])
+def test_the_codes_variant_descends_as_a_batch_and_keeps_the_first_of_the_widest(statistics):
+    model, images, _ = convolutional(4, count=30)
+    watched, labels = Function(model.train(statistics == "batch")), model(images).argmax(1)
+    batch = pr.Batch(images=images, labels=labels, indices=torch.arange(30))
+    widest = attrs.evolve(
+        code_variant(),
+        candidates=4,
+        steps=(10, 10),
+        radius_share=(1, 1),
+        scaled_descent_step=0.5 / 255,
+    )
+    call = (watched, images, labels, pr.Threat(radius=16 / 255))
+    points = widest.perturb(*call, generator=torch.Generator(), objective=batch.cross_entropy)
+
+    def width(candidate):
+        point = candidate.clone().requires_grad_()
+        while (wrong := (logits := model(point)).argmax(1) != labels).sum() > 3:
+            (gradient,) = torch.autograd.grad(F.cross_entropy(logits, labels), point)
+            point.data[wrong] = (point - 1 / 255 * gradient.sign()).clamp(0, 1)[wrong]
+        return (point - candidate).flatten(1).abs().amax(1)
+
+    candidates = watched.seen[10:44:11]
+    widths = torch.stack([width(each) for each in candidates]).T.tolist()
+    chosen = [row.index(max(row)) for row in widths]
+    assert len(set(chosen)) > 1
+    assert torch.equal(points, torch.stack(candidates)[chosen, range(30)])
