@@ -50,3 +50,25 @@ def real_data():
     if not folder:
         pytest.skip("PACROBUST_TEST_DATA is unset: it names the folder that holds cifar10-jpeg/")
     return Path(folder)
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    """The accounts of a CUDA device that is simulated for the length of a test."""
+    from tests import simulated_cuda
+
+    if simulated_cuda.UNAVAILABLE:
+        pytest.skip(simulated_cuda.UNAVAILABLE)
+    monkeypatch.delenv("PACROBUST_ACCELERATE", raising=False)
+    with simulated_cuda.simulated_cuda() as device:
+        yield device
+
+
+@pytest.fixture(params=["simulated", pytest.param("real", marks=pytest.mark.gpu)])
+def cuda(request):
+    """Run a test on the simulated CUDA device, and again on a real one."""
+    from pacrobust.core.device import select
+
+    if request.param == "simulated":
+        request.getfixturevalue("simulated")
+    return select("cuda")

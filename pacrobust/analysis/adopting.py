@@ -15,6 +15,7 @@ from pacrobust.analysis.inputs import Examples
 from pacrobust.core import device as devices
 from pacrobust.core.data import Normalization, Spec, Split
 from pacrobust.core.network import Network
+from pacrobust.core.precision import true_float32
 from pacrobust.core.source import to_unit_range
 from pacrobust.core.streams import Streams
 from pacrobust.core.weight_norm import PlainWeightNorm
@@ -148,7 +149,7 @@ def _trial(network: Network, split: Split) -> Tensor:
     images = torch.cat([images, 1 - images]).to(network.device)
     with (
         torch.no_grad(),
-        devices.true_float32(network.device),
+        true_float32(network.device),
         Streams(0, network.device).as_global("trial"),
     ):
         logits: Tensor = network(images)

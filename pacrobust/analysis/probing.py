@@ -45,6 +45,8 @@ def probe(
     batches: int | None = None,
     noise_batches: int | None = None,
     estimator: Estimator | Named = "lanczos",
+    start: Literal["random", "gradient"] = "random",
+    precision: Literal["float32", "tf32"] = "float32",
     tolerance: float = 0.01,
     statistics: Statistics = "batch",
     trace_vectors: int = 32,
@@ -76,6 +78,8 @@ def probe(
         batches: Batches in the Hessian's sample. The default is 128, or one epoch if shorter.
         noise_batches: Batches that measure gradient noise. The default is `batches`, or 128.
         estimator: The eigenvalue solver.
+        start: Its first vector. The sample's gradient saves a few products when `top` is small.
+        precision: Of the attacks, gradients and Hessian-vector products, on a device with TF32.
         tolerance: A mode has converged if ‖Hv − λv‖/|λ| is at most this.
         statistics: Batch norm's. SGD steps under "batch".
         trace_vectors: Random vectors for Tr H. With 0 there is no estimated bound.
@@ -92,10 +96,10 @@ def probe(
     sgd = {"lr": lr, "momentum": momentum, "weight_decay": weight_decay, "batch_size": batch_size}
     train = build(TrainSettings, {**sgd, "augment": augment})
     sample = {"batches": batches, "noise_batches": noise_batches, "statistics": statistics}
-    solver = {"top": top, "estimator": estimator, "tolerance": tolerance}
+    solver = {"top": top, "estimator": estimator, "start": start, "tolerance": tolerance}
     bound = {"trace_vectors": trace_vectors, "prior_std": prior_std, "draws": draws}
     spectrum = {"density": density, "density_starts": density_starts}
-    settings = build(ProbeSettings, sample | solver | bound | spectrum)
+    settings = build(ProbeSettings, sample | solver | bound | spectrum | {"precision": precision})
     chosen = method_for(method, threat)
     with at_key("check"):
         checking = None if check is False else build(CheckSettings, {} if check is True else check)

@@ -55,16 +55,17 @@ def check(
         str | None,
         typer.Option(metavar="C,H,W,K", help="Channels, height, width and classes to try."),
     ] = None,
+    device: flags.Device = "cpu",
     plugin: flags.Plugin = None,
 ) -> None:
-    """Run each component's contract, on the CPU and with no download. A failure exits with 1."""
+    """Run each component's contract, with no download. A failure exits with 1."""
     overrides, sizes = [Override.parse(text) for text in set_ or ()], _sizes(shape)
     from pacrobust.core.data import Spec
     from pacrobust.testing.selection import check_named
 
     flags.load_plugins(plugin)
     counts: Counter[str] = Counter()
-    for report in check_named(name, overrides, data, Spec(**sizes) if sizes else None):
+    for report in check_named(name, overrides, data, Spec(**sizes) if sizes else None, device):
         print(report, flush=True)
         counts.update(verdict.outcome for verdict in report.verdicts)
     print(", ".join(f"{counts[outcome]} {outcome}" for outcome in ("passed", "failed", "skipped")))

@@ -24,12 +24,12 @@ commands = typer.Typer()
 log = logging.getLogger("pacrobust")
 
 _DENSITY_STEPS = 80
-_SHARED_KEYS = ("model", "dataset", "threat")
+_SHARED_KEYS = ("model", "dataset", "threat", "cuda.deterministic")
 _EVALUATE_KEYS = (*_SHARED_KEYS, "evaluate.attacks", "evaluate.pr", "evaluate.train_size")
 _TRAIN = "lr momentum weight_decay batch_size optimizer nesterov augment label_smoothing"
 _PROBE = (
     "top batches noise_batches estimator tolerance statistics loss trace_vectors prior_std draws "
-    "density density_starts"
+    "density density_starts start precision"
 )
 _PROBE_KEYS = (
     *_SHARED_KEYS,

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from pacrobust.config.settings import Statistics
 from pacrobust.core.modes import frozen_statistics
+from pacrobust.core.precision import true_float32
 from pacrobust.core.threat import Threat
 
 
@@ -50,9 +51,10 @@ class Context:
 
     @contextlib.contextmanager
     def float32(self, model: nn.Module) -> Iterator[None]:
-        """Run forward passes in float32, whatever the run's precision."""
+        """Run passes in float32, with TF32 off, whatever the run's precision."""
         precision = getattr(model, "precision", None)
         with contextlib.ExitStack() as stack:
+            stack.enter_context(true_float32(next(model.parameters(), self.generator).device))
             if precision == "bfloat16":
                 stack.callback(setattr, model, "precision", precision)
                 setattr(model, "precision", "float32")  # noqa: B010 (only a Network has one)

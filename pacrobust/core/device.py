@@ -4,7 +4,6 @@ import contextlib
 import platform
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -41,20 +40,6 @@ def describe(device: torch.device) -> str:
     return platform.processor() or platform.machine()
 
 
-def has_bfloat16(device: torch.device) -> bool:
-    """Say whether the hardware computes in bfloat16; emulation is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
-
-
-def resolve_precision(precision: str, device: torch.device) -> str:
-    """Turn "auto" into "bfloat16" or "float32"."""
-    if precision == "auto":
-        return "bfloat16" if has_bfloat16(device) else "float32"
-    return precision
-
-
 def memory_format(device: torch.device) -> torch.memory_format:
     """Return the layout in which convolutions run fastest."""
     # MPS's backward passes have failed on channels-last tensors in several releases of torch.
@@ -81,35 +66,6 @@ def synchronize(device: torch.device) -> None:
         torch.cuda.synchronize(device)
     elif device.type == "mps":
         torch.mps.synchronize()
-
-
-@contextlib.contextmanager
-def true_float32(device: torch.device) -> Iterator[None]:
-    """Turn off TF32, which CUDA otherwise uses for convolutions, and any outer autocast."""
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(torch.autocast(device.type, enabled=False))
-        if device.type == "cuda":
-            stack.enter_context(without_tf32())
-        yield
-
-
-@contextlib.contextmanager
-def without_tf32() -> Iterator[None]:
-    """Use torch's older flags, which cannot be read once a user has set the newer ones."""
-    cudnn: Any = torch.backends.cudnn
-    settings: list[tuple[object, str, object, object]]
-    with contextlib.ExitStack() as stack:
-        for backend in (cudnn, torch.backends.cuda.matmul):
-            try:
-                settings = [(backend, "allow_tf32", backend.allow_tf32, False)]
-            except RuntimeError:
-                parts = (cudnn.conv, cudnn.rnn) if backend is cudnn else (backend,)
-                settings = [(p, "fp32_precision", p.fp32_precision, "ieee") for p in parts]
-            for owner, name, before, exact in settings:
-                if before != exact:
-                    stack.callback(setattr, owner, name, before)
-                    setattr(owner, name, exact)
-        yield
 
 
 @contextlib.contextmanager

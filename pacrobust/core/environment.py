@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from pacrobust.core import device as devices
+from pacrobust.core import kernels
 from pacrobust.discovery.index import index
 
 
@@ -20,4 +21,4 @@ def environment(device: torch.device) -> dict[str, Any]:
         "device": device.type,
         "hardware": devices.describe(device),
         "threads": torch.get_num_threads(),
-    }
+    } | ({"cuda": kernels.describe()} if device.type == "cuda" else {})

@@ -213,3 +213,12 @@ class Estimator(abc.ABC):
     @abc.abstractmethod
     def solve(self, operator: Operator, top: int, *, generator: torch.Generator) -> Eigenpairs:
         """Return the `top` largest eigenpairs; `top` is at most the operator's size."""
+
+    def solve_from(
+        self, operator: Operator, top: int, start: Tensor, *, generator: torch.Generator
+    ) -> Eigenpairs:
+        """Solve with a hint: a vector, not to be changed, that may lie near the top eigenvectors.
+
+        It may also be zero, or orthogonal to some of them. By default it is not used.
+        """
+        return self.solve(operator, top, generator=generator)

@@ -1,6 +1,7 @@
 """Approximate Hessian products for the price of one gradient each, to search with."""
 
 import contextlib
+import logging
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -13,7 +14,11 @@ from pacrobust.curvature.landscape import FrozenBatch
 from pacrobust.curvature.projection import length
 from pacrobust.curvature.rules import no_recomputation
 
+log = logging.getLogger("pacrobust")
+
 _STEPS = tuple(1e-3 / 2.5**power for power in range(8))  # as shares of the weights' norm
+_LONGER_STEPS = (6.25e-3, 2.5e-3)  # which TF32's rounding may call for
+_TRIAL_BATCHES_IN_TF32 = 8
 _LARGEST_ERROR = 0.01
 _BATCHES_IN_A_GRAPH = 32  # their gates weigh as much as one float32 copy of a batch's features
 
@@ -22,6 +27,13 @@ class Differences:
     """Hv ≈ (∇L(w + εv) − ∇L(w))/ε, with ε‖v‖ fixed and every ReLU held as it is at w.
 
     Without the gates, each unit that crosses zero would add a jump divided by ε.
+
+    In TF32 no single ε serves: one that outweighs the rounding bends with the loss. So there each
+    batch takes its own ε, with alternating signs. The bend that all batches share then cancels, and
+    what is left of both errors falls as one over the root of the number of batches.
+
+    Attributes:
+        gradient: The batches' gradients at w, each divided by its multiple of ε, and added up.
     """
 
     def __init__(self, hessian: Hessian, spare_vectors: int) -> None:
@@ -31,8 +43,9 @@ class Differences:
         self._weights = [parameter.data for parameter in self._landscape.parameters]
         self._room = spare_vectors * self.size * self.dtype.itemsize
         self._gates: list[Gates] = []
-        self._origin = self._weights[0].new_zeros(self.size)
+        self.gradient = self._weights[0].new_zeros(self.size)
         self._step = 0.0
+        self._multiples = _multiples(len(self._pieces), tf32=self._landscape.tf32)
 
     @classmethod
     def of(cls, hessian: Hessian, spare_vectors: int) -> "Differences | None":
@@ -57,7 +70,7 @@ class Differences:
         with self._landscape.measuring():
             for vector in vectors:
                 step = self._step / (length(vector) or 1.0)
-                rows.append(self._difference(vector, step, self._pieces, self._origin))
+                rows.append(self._difference(vector, step, self._pieces, self.gradient))
         self._hessian.products += len(vectors)
         products = rows[0][None] if len(rows) == 1 else torch.stack(rows)
         return products.to(vectors.device).add_(vectors, alpha=self._hessian.weight_decay)
@@ -69,41 +82,49 @@ class Differences:
                 loss = self._landscape.loss(piece)
             if gates.leaked or not is_smooth(loss):
                 return False
-            self._add_gradient(self._origin, loss, piece)
+            self._add_gradient(self.gradient, loss, position)
             self._room -= gates.size * (position >= _BATCHES_IN_A_GRAPH)
             if self._room >= 0:
                 self._gates.append(gates)
         return True
 
     def _choose_step(self) -> bool:
-        """Find the ε that errs least on one batch, along the gradient, which is a sharp direction.
+        """Find the ε that errs least on a few batches, along the gradient, a sharp direction.
 
         A long step bends with the loss, and a short one drowns in rounding.
         """
-        first, direction = self._pieces[:1], self._origin / length(self._origin)
+        tf32, direction = self._landscape.tf32, self.gradient / length(self.gradient)
+        trial = self._pieces[: _TRIAL_BATCHES_IN_TF32 if tf32 else 1]
         exact, origin = torch.zeros_like(direction), torch.zeros_like(direction)
-        self._hessian.add_products(exact[None], direction[None], first)
-        self._add_gradient(origin, self._landscape.loss(first[0]), first[0])
+        self._hessian.add_products(exact[None], direction[None], trial)
+        for position, piece in enumerate(trial):
+            self._add_gradient(origin, self._landscape.loss(piece), position)
         norm, least = sum(length(weight) ** 2 for weight in self._weights) ** 0.5, torch.inf
-        for step in (share * norm for share in _STEPS):
-            error = length(self._difference(direction, step, first, origin).sub_(exact))
+        for step in (share * norm for share in (_LONGER_STEPS if tf32 else ()) + _STEPS):
+            error = length(self._difference(direction, step, trial, origin).sub_(exact))
             if not error < least:
                 break
             self._step, least = step, error
-        return least <= _LARGEST_ERROR * length(exact)
+        averaging = (len(trial) / len(self._pieces)) ** 0.5 if tf32 else 1.0
+        expected = least * averaging / length(exact) if length(exact) else torch.inf
+        log.debug("Differences with a step of %.2g err by about %.2g.", self._step / norm, expected)
+        return bool(expected <= _LARGEST_ERROR)
 
     def _difference(
         self, vector: Tensor, step: float, pieces: Sequence[FrozenBatch], origin: Tensor
     ) -> Tensor:
         directions = self._landscape.split(vector.to(origin.device))
-        moved = [w.add(d, alpha=step) for w, d in zip(self._weights, directions, strict=True)]
-        total = torch.zeros_like(origin)
+        moved, total = [torch.empty_like(w) for w in self._weights], torch.zeros_like(origin)
         for position, piece in enumerate(pieces):
+            multiple = self._multiples[position]
+            if not position or multiple != self._multiples[position - 1]:
+                for target, w, d in zip(moved, self._weights, directions, strict=True):
+                    torch.add(w, d, alpha=step * multiple, out=target)
             gates = self._gates[position] if position < len(self._gates) else self._gates_of(piece)
             with self._at(moved):
                 with gates:
                     loss = self._landscape.loss(piece)
-                self._add_gradient(total, loss, piece)
+                self._add_gradient(total, loss, position)
         return total.sub_(origin).div_(step)
 
     def _gates_of(self, piece: FrozenBatch) -> Gates:
@@ -111,8 +132,9 @@ class Differences:
             self._landscape.loss(piece)
         return gates
 
-    def _add_gradient(self, total: Tensor, loss: Tensor, piece: FrozenBatch) -> None:
-        self._landscape.add_gradient(total, loss, len(piece.batch) / self._hessian.examples)
+    def _add_gradient(self, total: Tensor, loss: Tensor, position: int) -> None:
+        share = len(self._pieces[position].batch) / self._hessian.examples
+        self._landscape.add_gradient(total, loss, share / self._multiples[position])
         self._hessian.tick()
 
     @contextlib.contextmanager
@@ -125,3 +147,10 @@ class Differences:
         finally:
             for parameter, weight in zip(self._landscape.parameters, self._weights, strict=True):
                 parameter.data = weight
+
+
+def _multiples(batches: int, *, tf32: bool) -> list[float]:
+    """Return each batch's multiple of ε. Unequal ones round the moved weights differently."""
+    if not tf32:
+        return [1.0] * batches
+    return [(-1) ** i * (0.75 + (i // 2 % 8) / 14) for i in range(batches)]

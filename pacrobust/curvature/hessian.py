@@ -52,6 +52,14 @@ class Hessian:
                 self._add_batch(result, vectors, frozen)
                 self.tick()
 
+    def gradient(self) -> Tensor:
+        """Return the gradient of the sample's loss, without weight decay."""
+        total = self.landscape.parameters[0].new_zeros(self.size)
+        for frozen in self.batches:
+            total.add_(self.landscape.gradient(frozen), alpha=len(frozen.batch) / self.examples)
+            self.tick()
+        return total
+
     def quadratic_forms(self, frozen: FrozenBatch, vectors: Iterable[Tensor]) -> list[float]:
         """Return one batch's share of vᵀHv for each vector, without weight decay."""
         forms = []

@@ -14,10 +14,10 @@ from pacrobust.config.settings import Statistics
 from pacrobust.core.batch import Batch
 from pacrobust.core.context import Context
 from pacrobust.core.contract import checked_batch, checked_losses
-from pacrobust.core.device import true_float32
 from pacrobust.core.interfaces import Method
 from pacrobust.core.modes import frozen_statistics
 from pacrobust.core.network import Network
+from pacrobust.core.precision import has_tf32, in_tf32, true_float32
 from pacrobust.core.streams import Streams
 from pacrobust.core.weight_norm import PlainWeightNorm, may_normalize_weights
 from pacrobust.errors import InputError, PacrobustError
@@ -56,6 +56,7 @@ class Landscape:
 
     Attributes:
         piece_size: The most images to differentiate at once, or `None` for whole batches.
+        tf32: Whether passes run in TF32. That needs a device that has it.
     """
 
     def __init__(
@@ -65,7 +66,10 @@ class Landscape:
         context: Context,
         streams: Streams,
         statistics: Statistics = "batch",
+        *,
+        tf32: bool = False,
     ) -> None:
+        self.tf32 = tf32 and has_tf32(network.device)
         self.network = network.measuring_copy()
         self.parameters = [p for p in self.network.parameters() if p.requires_grad]
         if not self.parameters:
@@ -82,6 +86,7 @@ class Landscape:
         with (
             torch.enable_grad(),
             true_float32(self.network.device),
+            in_tf32(self.network.device) if self.tf32 else contextlib.nullcontext(),
             frozen_statistics(self.network, self.statistics),
             sdpa_kernel(SDPBackend.MATH),  # fused attention has no second derivative
         ):

@@ -19,6 +19,7 @@ from pacrobust.core.context import Context
 from pacrobust.core.feed import Feed
 from pacrobust.core.interfaces import Method
 from pacrobust.core.network import Network
+from pacrobust.core.precision import true_float32
 from pacrobust.curvature import bound
 from pacrobust.curvature.custom import custom_functions
 from pacrobust.curvature.density import spectral_density
@@ -46,7 +47,7 @@ class Measurement:
     Attributes:
         probe: The figures.
         hessian: The operator.
-        vectors: The eigenvectors, as rows.
+        vectors: The eigenvectors, as rows. They are on the host if the device had no room.
         unperturbed: The Hessian's sample before its attack.
         projections: A row for each of the noise's batches: its gradient along the eigenvectors.
     """
@@ -72,36 +73,52 @@ def measure(
     The Hessian's sample is the same at every probe of a run, so that a curve of λ shows the
     weights moving and not the sample. The noise's batches are new each time.
     """
+    with true_float32(network.device):
+        return _measure(network, method, feed, context, dynamics, settings, tick)
+
+
+def _measure(
+    network: Network,
+    method: Method,
+    feed: Feed,
+    context: Context,
+    dynamics: Dynamics,
+    settings: ProbeSettings,
+    tick: Callable[[], None],
+) -> Measurement:
     started, streams, step = time.perf_counter(), feed.streams, context.step
     if settings.loss == "cross-entropy":
         method = registry.create("method", "pgd-at")
         names = tuple(name for name in feed.augmenter.names if name != "cutmix")
         feed = attrs.evolve(feed, augmenter=Augmenter(names))  # hard labels
-    landscape = Landscape(network, method, context, streams, settings.statistics)
+    tf32 = settings.precision == "tf32"
+    landscape = Landscape(network, method, context, streams, settings.statistics, tf32=tf32)
     sample = list(itertools.islice(feed.reshuffled("probe"), hessian_batches(settings, feed.steps)))
     batches = [landscape.freeze(batch, "hessian", i) for i, batch in enumerate(sample)]
     hessian = Hessian(landscape, batches, dynamics.weight_decay, tick)
     modes = within_memory(hessian, lambda: top_modes(hessian, settings, step))
     projections = within_memory(
-        hessian, lambda: noise_along(hessian, modes.vectors, feed, settings.noise_sample, step)
+        hessian,
+        lambda: noise_along(hessian, modes.vectors, feed, settings.noise_sample, step),
+        modes,
     )
     probe = _probe_of(hessian, modes, projections, feed, dynamics, settings)
-    notes = _doubts(hessian)
+    notes = within_memory(hessian, lambda: _doubts(hessian), modes)
     estimated = density = None
     if settings.trace_vectors:
         transient = not dynamics.is_steady(feed)
         estimate = functools.partial(
             bound.estimate, hessian, modes, probe, feed, settings, step, transient=transient
         )
-        estimated = _attempt("The estimated bound", hessian, estimate, notes)
+        estimated = _attempt("The estimated bound", hessian, modes, estimate, notes)
     if estimated and settings.draws:
         draw = functools.partial(
             bound.with_draws, estimated, hessian, modes, probe, sample, settings.draws, step
         )
-        estimated = _attempt("The loss of drawn weights", hessian, draw, notes) or estimated
+        estimated = _attempt("The loss of drawn weights", hessian, modes, draw, notes) or estimated
     if settings.density:
         spectrum = functools.partial(_density, hessian, settings, step)
-        density = _attempt("The spectral density", hessian, spectrum, notes)
+        density = _attempt("The spectral density", hessian, modes, spectrum, notes)
     probe = attrs.evolve(
         probe,
         estimated_bound=estimated,
@@ -110,8 +127,7 @@ def measure(
         products=hessian.products,
         seconds=time.perf_counter() - started,
     )
-    hessian.device = landscape.parameters[0].device
-    return Measurement(probe, hessian, modes.vectors.to(hessian.device), sample, projections)
+    return Measurement(probe, hessian, modes.vectors, sample, projections)
 
 
 def hessian_batches(settings: ProbeSettings, steps_per_epoch: int) -> int:
@@ -127,13 +143,25 @@ def measuring_table(settings: ProbeSettings, steps_per_epoch: int) -> dict[str, 
 
 
 def top_modes(hessian: Hessian, settings: ProbeSettings, step: int) -> Modes:
-    """Solve for the top modes, from the random start of the probe at this step."""
+    """Solve for the top modes, with the random numbers of the probe at this step."""
     landscape = hessian.landscape
     landscape.check_repeatable(hessian.batches[0])
     streams, on_host = landscape.streams, hessian.device.type == "cpu"
     generator = (streams.on_host if on_host else streams.on_device)("probe", "start", step)
-    with landscape.measuring(), streams.as_global("probe", "solver"):
-        return find_modes(hessian, settings.estimator, settings.top, generator, settings.tolerance)
+    # The network's passes may turn TF32 on again. The solver's own arithmetic never has it.
+    with (
+        landscape.measuring(),
+        true_float32(landscape.network.device),
+        streams.as_global("probe", "solver"),
+    ):
+        return find_modes(
+            hessian,
+            settings.estimator,
+            settings.top,
+            generator,
+            settings.tolerance,
+            from_gradient=settings.start == "gradient",
+        )
 
 
 def _doubts(hessian: Hessian) -> list[str]:
@@ -147,10 +175,12 @@ def _doubts(hessian: Hessian) -> list[str]:
     return [text] if names else []
 
 
-def _attempt(what: str, hessian: Hessian, work: Callable[[], T], notes: list[str]) -> T | None:
+def _attempt(
+    what: str, hessian: Hessian, modes: Modes, work: Callable[[], T], notes: list[str]
+) -> T | None:
     """Do work whose failure must not cost the modes, such as a model that refuses drawn weights."""
     try:
-        return within_memory(hessian, work)
+        return within_memory(hessian, work, modes)
     except Exception as error:
         hessian.tick()  # raises an interrupt that a library has wrapped
         notes.append(f"{what} is missing, because of {type(error).__name__}: {error}")

@@ -1,6 +1,7 @@
 """The top eigenpairs of a Hessian. An estimator proposes them, and this judges them."""
 
 import logging
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -14,6 +15,8 @@ from pacrobust.curvature.subspace import Modes, Subspace
 from pacrobust.errors import InputError, PacrobustError
 
 log = logging.getLogger("pacrobust")
+
+_Propose = Callable[[Operator, Callable[[], Tensor]], Tensor]
 
 _WORKING_VECTORS = 4  # of the `top` that a solver's 2·top + 10 leave over
 _MOST_CORRECTIONS = 6
@@ -34,49 +37,60 @@ def find_modes(
     top: int,
     generator: torch.Generator,
     tolerance: float = 0.01,
+    *,
+    from_gradient: bool = False,
 ) -> Modes:
     """Solve for the top modes, then measure each one's eigenvalue and residual anew.
 
     The search may use approximate products. What it finds then stands only if every residual,
     measured with exact products on the whole sample, is within the tolerance.
+
+    The sample's gradient lies largely along the top modes, so a search `from_gradient` skips the
+    products that would find them. Unlike an earlier probe's vectors, it needs no state.
     """
     check_top(top, hessian.size)
+
+    def propose(operator: Operator, gradient: Callable[[], Tensor]) -> Tensor:
+        if from_gradient:
+            start = gradient().to(operator.device)
+            pairs = estimator.solve_from(operator, top, start, generator=generator)
+        else:
+            pairs = estimator.solve(operator, top, generator=generator)
+        _check_orthonormal(estimator, vectors := pairs.vectors.detach(), (top, operator.size))
+        return vectors
+
     if estimator.accepts_approximation(hessian):
-        if modes := _from_differences(hessian, estimator, top, generator, tolerance):
+        if modes := _from_differences(hessian, propose, top, tolerance):
             return modes
         log.debug("Differences of gradients do not serve this probe; it takes exact products.")
-    subspace = Subspace(hessian, _propose(hessian, estimator, top, generator))
+    subspace = Subspace(hessian, propose(hessian, hessian.gradient))
     subspace.multiply()
     return subspace.finish()
 
 
 def _from_differences(
-    hessian: Hessian, estimator: Estimator, top: int, generator: torch.Generator, tolerance: float
+    hessian: Hessian, propose: _Propose, top: int, tolerance: float
 ) -> Modes | None:
-    differences = Differences.of(hessian, max(0, top - _WORKING_VECTORS))
-    if differences is None:
+    vectors = _search(hessian, propose, top)
+    if vectors is None:
         return None
-    vectors = _propose(differences, estimator, top, generator)
-    del differences
     vectors = vectors.clone()  # they may be a view that keeps the solver's whole basis alive
     subspace = Subspace(hessian, vectors, min((top + 1) // 2, hessian.size - top))
     del vectors
     subspace.multiply()
     subspace.rotate()
     for _ in range(_MOST_CORRECTIONS if top < hessian.size else 0):
-        if not tolerance < subspace.measure()[1].max() < _CORRECTABLE * tolerance:
+        log.debug("The largest residual is %.2g.", worst := subspace.measure()[1].max())
+        if not tolerance < worst < _CORRECTABLE * tolerance:
             break
         subspace.correct(tolerance)
     modes = subspace.finish()
     return modes if modes.residuals.max() <= tolerance else None
 
 
-def _propose(
-    operator: Operator, estimator: Estimator, top: int, generator: torch.Generator
-) -> Tensor:
-    vectors = estimator.solve(operator, top, generator=generator).vectors.detach()
-    _check_orthonormal(estimator, vectors, (top, operator.size))
-    return vectors
+def _search(hessian: Hessian, propose: _Propose, top: int) -> Tensor | None:
+    differences = Differences.of(hessian, max(0, top - _WORKING_VECTORS))
+    return None if differences is None else propose(differences, lambda: differences.gradient)
 
 
 def _check_orthonormal(estimator: Estimator, vectors: Tensor, shape: tuple[int, int]) -> None:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pacrobust.core.batch import Batch
 from pacrobust.core.feed import Feed
+from pacrobust.core.precision import true_float32
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.projection import project
 from pacrobust.curvature.subspace import Floats
@@ -22,7 +23,7 @@ def noise_along(hessian: Hessian, vectors: Tensor, feed: Feed, batches: int, ste
     landscape, projections = hessian.landscape, []
     for i, batch in enumerate(noise_batches(feed, batches, step)):
         gradient = landscape.gradient(landscape.freeze(batch, "noise", step, i))
-        with landscape.measuring():
+        with true_float32(gradient.device):
             projections.append(project(vectors, gradient.to(vectors.device)))
         hessian.tick()
     return torch.stack(projections).cpu().numpy().astype(np.float64)

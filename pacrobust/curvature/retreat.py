@@ -9,8 +9,10 @@ import torch
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from pacrobust.core.memory import is_out_of_memory
+from pacrobust.core.precision import true_float32
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import FrozenBatch, Landscape, cut
+from pacrobust.curvature.subspace import Modes
 from pacrobust.errors import PacrobustError
 
 log = logging.getLogger("pacrobust")
@@ -18,8 +20,11 @@ log = logging.getLogger("pacrobust")
 T = TypeVar("T")
 
 
-def within_memory(hessian: Hessian, work: Callable[[], T]) -> T:
-    """Do the work. Each time it runs out of memory, give way by one step and start it again."""
+def within_memory(hessian: Hessian, work: Callable[[], T], modes: Modes | None = None) -> T:
+    """Do the work. When out of memory, retry with the vectors on the CPU, then with halved batches.
+
+    The vectors of `modes`, which the caller holds meanwhile, move too.
+    """
     while True:
         try:
             return work()
@@ -28,6 +33,8 @@ def within_memory(hessian: Hessian, work: Callable[[], T]) -> T:
                 raise
         gc.collect()  # out here, since the error's traceback holds the failed attempt's tensors
         log.warning("The probe ran out of memory, and starts again %s.", _give_way(hessian))
+        if modes is not None:
+            modes.vectors = modes.vectors.to(hessian.device)
 
 
 def _give_way(hessian: Hessian) -> str:
@@ -59,6 +66,6 @@ def _obstacle(hessian: Hessian, size: int) -> str:
 
 
 def _losses_stay(landscape: Landscape, frozen: FrozenBatch, size: int) -> bool:
-    with landscape.measuring(), torch.no_grad():
+    with landscape.measuring(), true_float32(landscape.network.device), torch.no_grad():
         pieces = torch.cat([landscape.losses(piece) for piece in cut(frozen, size)])
         return torch.allclose(pieces, landscape.losses(frozen), rtol=1e-4, atol=1e-5)

@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 _COLUMNS_AT_ONCE = 1 << 14
 
 
-@attrs.frozen(eq=False)
+@attrs.define(eq=False)
 class Modes:
     """Eigenvectors as rows, largest eigenvalue first, with what was measured along each."""
 

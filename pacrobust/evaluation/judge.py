@@ -17,10 +17,10 @@ from torch import Tensor, nn
 from pacrobust.config.describe import to_table
 from pacrobust.core.batch import Batch
 from pacrobust.core.contract import checked_points
-from pacrobust.core.device import true_float32
 from pacrobust.core.interfaces import Attack
 from pacrobust.core.memory import is_out_of_memory
 from pacrobust.core.network import Network
+from pacrobust.core.precision import true_float32
 from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
 from pacrobust.core.threat import Threat

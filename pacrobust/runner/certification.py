@@ -19,6 +19,7 @@ from pacrobust.analysis.certificates.task import FIXED_NORMALIZATION, Task, cert
 from pacrobust.analysis.certificates.witness import pools_of
 from pacrobust.config.describe import label_of, name_of
 from pacrobust.config.settings import RunConfig
+from pacrobust.core import kernels
 from pacrobust.core.data import Normalization, Split
 from pacrobust.core.environment import environment
 from pacrobust.core.network import Network, build_network
@@ -115,7 +116,8 @@ class Certification:
             start = self._own_network(folder, state.run)
         log.info("%s seed %d: making the certificate %s", state.run.name, self.seed, name)
         journal = FolderJournal(work, self.device, self.display)
-        certified = issue(task, start, name, journal)
+        with kernels.deterministic(self.device, self.config.cuda.deterministic):
+            certified = issue(task, start, name, journal)
         # The posterior goes first, so that no committed certificate lacks its network.
         certified.save(folder.path)
         state.run.certificates[name] = certified.record()

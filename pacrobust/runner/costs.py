@@ -7,6 +7,7 @@ import attrs
 import torch
 from torch import Tensor, nn
 
+from pacrobust.config.settings import ProbeSettings
 from pacrobust.core import device as devices
 from pacrobust.core.batch import Batch
 from pacrobust.core.data import Spec
@@ -44,10 +45,11 @@ class Costs:
     scaled: bool
 
 
-def time_costs(trainer: Trainer, estimator: Estimator) -> Costs:
+def time_costs(trainer: Trainer, probe: ProbeSettings) -> Costs:
     """Time each piece of work. The trainer takes real steps, at a rate of 0."""
     feed, context = trainer.feed, context_of(trainer)
-    landscape = Landscape(trainer.network, trainer.method, context, feed.streams)
+    tf32 = probe.precision == "tf32"
+    landscape = Landscape(trainer.network, trainer.method, context, feed.streams, tf32=tf32)
     judge = Judge(trainer.network, feed.streams)
     vector = torch.ones(1, landscape.size, device=trainer.network.device)
     stopwatch = _Stopwatch(trainer)
@@ -61,11 +63,11 @@ def time_costs(trainer: Trainer, estimator: Estimator) -> Costs:
     size = feed.batch_size
     step = stopwatch.each(lambda batch: trainer.take_step(batch, context, 0.0), size)
     noise = step
-    if trainer.network.precision != "float32":
+    if trainer.network.precision != "float32" or landscape.tf32:
         noise = stopwatch.each(lambda batch: landscape.gradient(landscape.freeze(batch)), size)
     product = stopwatch.each(lambda b: Hessian(landscape, [FrozenBatch(b, ())], 0)(vector), size)
     search = product
-    if estimator.accepts_approximation(Hessian(landscape, [], 0)):
+    if probe.estimator.accepts_approximation(Hessian(landscape, [], 0)):
         search = stopwatch.each(lambda batch: landscape.gradient(FrozenBatch(batch, ())), size)
     return Costs(
         step=step,

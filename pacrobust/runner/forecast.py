@@ -98,7 +98,7 @@ def _need(job: Job, campaign: Campaign, passes: dict[str, tuple[float, float]]) 
     setup = RunSetup(config=config, splits=splits, library=campaign.library, device=device)
     trainer = assemble(config, job.seed, splits, device, setup)
     feed, train, probe = trainer.feed, config.train, config.probe
-    costs = time_costs(trainer, probe.estimator)
+    costs = time_costs(trainer, probe)
     sample = hessian_batches(probe, feed.steps)
     attacked, exact = sample + probe.noise_sample, probe.top + probe.density * probe.density_starts
     if probe.trace_vectors:

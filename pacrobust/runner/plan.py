@@ -10,8 +10,8 @@ import torch
 from pacrobust.config.describe import to_table
 from pacrobust.config.settings import RunConfig
 from pacrobust.config.suite import Suite
-from pacrobust.core import device as devices
 from pacrobust.core.network import build_network
+from pacrobust.core.precision import resolve_precision
 from pacrobust.core.source import SplitSource
 from pacrobust.core.splits import Splits
 from pacrobust.core.streams import Streams
@@ -90,7 +90,7 @@ def config_for(job: Job, splits: Splits, device: torch.device) -> RunConfig:
     """Resolve a job's config, and check it against what its folder already holds."""
     stored = RunFolder(job.folder).stored_run()
     if stored is None:
-        return resolved(job.config, splits, devices.resolve_precision("auto", device))
+        return resolved(job.config, splits, resolve_precision("auto", device))
     config = resolved(job.config, splits, stored.provenance["precision"])
     check_holds(job, stored, config)
     warn_of_edits(job.folder, stored, config)

@@ -3,18 +3,18 @@
 from typing import Any
 
 import attrs
-import torch
 
+from pacrobust.config.settings import CudaSettings
 from pacrobust.core.environment import environment
 from pacrobust.core.splits import Splits
 from pacrobust.training.trainer import Trainer
 
 
-def describe_run(trainer: Trainer, splits: Splits) -> dict[str, Any]:
+def describe_run(trainer: Trainer, splits: Splits, cuda: CudaSettings) -> dict[str, Any]:
     """Describe a run's network and data, and the environment that it starts in."""
     network = trainer.network
     return {
-        **environment(network.device),
+        **_environment(trainer, cuda),
         "precision": network.precision,
         "parameters": sum(p.numel() for p in network.parameters() if p.requires_grad),
         "normalization": attrs.asdict(network.normalization),
@@ -24,9 +24,17 @@ def describe_run(trainer: Trainer, splits: Splits) -> dict[str, Any]:
     }
 
 
-def note_resumption(provenance: dict[str, Any], device: torch.device, epoch: int) -> None:
+def note_resumption(provenance: dict[str, Any], trainer: Trainer, cuda: CudaSettings) -> None:
     """Record it if the run goes on in another environment than the one it last ran in."""
-    now = environment(device)
+    now = _environment(trainer, cuda)
     latest = provenance.get("moves", [provenance])[-1]
     if any(latest.get(key) != value for key, value in now.items()):
-        provenance.setdefault("moves", []).append({"epoch": epoch, **now})
+        provenance.setdefault("moves", []).append({"epoch": trainer.epoch, **now})
+
+
+def _environment(trainer: Trainer, cuda: CudaSettings) -> dict[str, Any]:
+    found = environment(trainer.network.device)
+    if "cuda" in found:
+        found["cuda"]["autotune"] |= cuda.autotune
+        found["cuda"]["accelerators"] = sorted(trainer.accelerators)
+    return found

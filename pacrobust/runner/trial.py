@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from pacrobust.config.describe import to_table, walk
+from pacrobust.core import kernels
 from pacrobust.core.contract import checked_points
 from pacrobust.core.interfaces import Attack
 from pacrobust.errors import InputError
@@ -41,6 +42,10 @@ class Trial:
 
     def complete(self) -> Run:
         """Do whatever the folder still lacks, and return its results."""
+        with kernels.deterministic(self.device, self.config.cuda.deterministic):
+            return self._complete()
+
+    def _complete(self) -> Run:
         state = self.folder.load(repair=True)
         if state is None and (stored := self.folder.stored_run()):
             return self._without_checkpoint(stored)
@@ -96,7 +101,9 @@ class Trial:
         if trainer.step in probed and lacks_probe(state.run, self.config.probe):
             self._probe_epoch(state, trainer)
         if trainer.epoch < self.config.train.epochs:
-            self._train(state, trainer, probed)
+            # Final attacks meet a new batch size at most steps, and each would be timed anew.
+            with kernels.autotuned(self.device, self.config.cuda.autotune):
+                self._train(state, trainer, probed)
         FinalEvaluation(
             state,
             self.config.evaluate,
@@ -145,7 +152,7 @@ class Trial:
             state = State(run=run, labels=setup.labels)
         elif state.trainer:
             trainer.load_state_dict(checkpoint.to_device(state.trainer, self.device))
-            provenance.note_resumption(state.run.provenance, self.device, trainer.epoch)
+            provenance.note_resumption(state.run.provenance, trainer, config.cuda)
         bring_up_to_date(state.run, config)
         state.run.config, state.run.status = self._table(), "running"
         self.folder.commit(state)
@@ -154,7 +161,7 @@ class Trial:
     def _provenance(self, trainer: Trainer) -> dict[str, Any]:
         job = self.job
         about = {"suite": job.suite, "position": job.position, "fingerprints": job.fingerprints}
-        return provenance.describe_run(trainer, self.splits) | about
+        return provenance.describe_run(trainer, self.splits, self.config.cuda) | about
 
     def _check_attacks(self, trainer: Trainer) -> None:
         """Try the method's attacks once, since no training step waits for the device to check."""

@@ -13,13 +13,10 @@ from pacrobust.core.streams import Streams
 
 T = TypeVar("T")
 
-CPU = torch.device("cpu")
-STREAMS = Streams(0, CPU)
-
 
 @attrs.frozen(eq=False)
 class Case(Generic[T]):
-    """A component with the data folder and the shape of images to try it on.
+    """A component with the data folder, the shape of images and the device to try it on.
 
     Attributes:
         shared: What is dear to make, kept for the next check of the same component.
@@ -28,7 +25,12 @@ class Case(Generic[T]):
     subject: T
     data: Path
     spec: Spec
+    device: torch.device
     shared: dict[str, Any] = attrs.Factory(dict)
+
+    @property
+    def streams(self) -> Streams:
+        return Streams(0, self.device)
 
     def fresh(self) -> T:
         """Return the component as a new process would have it, without state that it hid."""

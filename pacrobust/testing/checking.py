@@ -7,11 +7,14 @@ from typing import Any
 import torch
 
 from pacrobust.config.describe import name_of
+from pacrobust.core import kernels
 from pacrobust.core.data import Spec
+from pacrobust.core.device import select
 from pacrobust.core.interfaces import Attack, Dataset, Estimator, Method, Model
+from pacrobust.core.precision import true_float32
 from pacrobust.errors import InputError
 from pacrobust.runner.library import data_folder
-from pacrobust.testing.case import STREAMS, Case, Checks
+from pacrobust.testing.case import Case, Checks
 from pacrobust.testing.contracts import attack, dataset, estimator, method, model, options, suite
 from pacrobust.testing.offline import offline
 from pacrobust.testing.verdicts import Report, judge
@@ -31,16 +34,17 @@ def check(
     *,
     data: str | os.PathLike[str] | None = None,
     spec: Spec | None = None,
+    device: str | torch.device = "cpu",
 ) -> Report:
     """Run the contract of a component, or of a suite given by its name or file.
 
-    The checks run on the CPU, download nothing, and leave the component and the global generators
-    as they were.
+    The checks download nothing, and leave the component and the global generators as they were.
 
     Args:
         subject: A component with its options, as `pacrobust.registry.create` returns it.
         data: The data folder. Unset: `PACROBUST_DATA`, then the user's cache folder.
         spec: The images to try it on. Unset: 3×32×32 for a model and 3×8×8 otherwise, in 7 classes.
+        device: Where its tensors are. On CUDA, only deterministic kernels are allowed.
     """
     if isinstance(subject, str | os.PathLike):
         kind, name = "suite", os.fspath(subject)
@@ -54,9 +58,15 @@ def check(
     # Not 10 classes, so that a number written into the code shows.
     side = 32 if kind == "model" else 8
     spec = spec or Spec(channels=3, height=side, width=side, classes=7)
-    case = Case(subject, data_folder(data), spec)
+    case = Case(subject, data_folder(data), spec, select(device))
     verdicts = []
     for title, run in _CHECKS[kind].items():
-        with offline(), torch.enable_grad(), STREAMS.as_global("check"):
+        with (
+            offline(),
+            torch.enable_grad(),
+            true_float32(case.device),
+            kernels.deterministic(case.device, True),
+            case.streams.as_global("check"),
+        ):
             verdicts.append(judge(title, functools.partial(run, case)))
     return Report(f"{kind} {name}", tuple(verdicts))

@@ -10,7 +10,6 @@ from pacrobust.core.batch import Batch
 from pacrobust.curvature.custom import custom_functions
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import FrozenBatch, Landscape
-from pacrobust.testing.case import STREAMS
 from pacrobust.testing.verdicts import FaultError
 
 _STEP = 1e-8
@@ -26,7 +25,8 @@ def check_second_derivatives(landscape: Landscape, frozen: FrozenBatch) -> None:
         loss = landscape.loss(frozen)
     if not loss.requires_grad:
         raise FaultError("The loss does not depend on the weights. Remove its detach or no_grad.")
-    direction = torch.empty(landscape.size).uniform_(-1, 1, generator=STREAMS.on_host("direction"))
+    generator = landscape.streams.on_host("direction")
+    direction = torch.empty(landscape.size).uniform_(-1, 1, generator=generator).to(loss.device)
     try:
         product = Hessian(landscape, [frozen], 0.0)(direction[None])[0]
     except RuntimeError as error:

@@ -12,7 +12,7 @@ from pacrobust.core.splits import make_splits
 from pacrobust.core.threat import Threat
 from pacrobust.runner.assembly import assemble
 from pacrobust.runner.pools import RunSetup
-from pacrobust.testing.case import CPU, STREAMS, Case
+from pacrobust.testing.case import Case
 from pacrobust.testing.offline import OfflineLibrary
 from pacrobust.testing.samples import LINF, RandomImages, SmallNetwork
 from pacrobust.testing.verdicts import may_decline
@@ -46,11 +46,11 @@ def new_trainer(case: Case[Method], threat: Threat = LINF, smoothing: float = 0.
         config=config,
         splits=splits,
         library=OfflineLibrary(case.data),
-        device=CPU,
+        device=case.device,
         teach=lambda _config, pool, _key: torch.arange(len(pool)) % case.spec.classes,
     )
     with may_decline("the checks' run, whose images --shape (spec= in Python) can change"):
-        return assemble(config, 0, splits, CPU, setup)
+        return assemble(config, 0, splits, case.device, setup)
 
 
 def train_until(trainer: Trainer, epochs: int) -> Trainer:
@@ -65,7 +65,7 @@ def next_step(trainer: Trainer) -> tuple[Batch, Context]:
     trainer.network.train().zero_grad()
     context = Context(
         threat=trainer.threat,
-        generator=STREAMS.on_device("attack", trainer.epoch),
+        generator=trainer.feed.streams.on_device("attack", trainer.epoch),
         epoch=trainer.epoch,
         step=trainer.step,
         state=trainer.state,

@@ -1,6 +1,7 @@
 """The images, the network and the threats that methods and attacks are tried on."""
 
 from pathlib import Path
+from typing import Any
 
 import attrs
 import numpy as np
@@ -11,7 +12,7 @@ from pacrobust.core.data import Data, Spec, Split
 from pacrobust.core.interfaces import Dataset, Method, Model
 from pacrobust.core.source import SplitSource
 from pacrobust.core.threat import Threat
-from pacrobust.testing.case import CPU
+from pacrobust.testing.case import Case
 
 LINF = Threat(norm="linf", radius=0.1)
 L2 = Threat(norm="l2", radius=0.8)
@@ -24,9 +25,9 @@ def random_split(spec: Spec, count: int, seed: int = 0) -> Split:
     return Split(images.astype(np.float32), np.arange(count) % spec.classes)
 
 
-def random_batch(spec: Spec, count: int) -> Batch:
+def random_batch(case: Case[Any], count: int) -> Batch:
     """Return the images of `random_split` as one batch."""
-    return next(SplitSource(random_split(spec, count), CPU).in_order(count))
+    return next(SplitSource(random_split(case.spec, count), case.device).in_order(count))
 
 
 @attrs.frozen(kw_only=True)

@@ -19,7 +19,11 @@ from pacrobust.testing.verdicts import CannotRun, Report, Verdict, judge
 
 
 def check_named(
-    name: str, overrides: Sequence[Override], data: os.PathLike[str] | None, spec: Spec | None
+    name: str,
+    overrides: Sequence[Override],
+    data: os.PathLike[str] | None,
+    spec: Spec | None,
+    device: str,
 ) -> Iterator[Report]:
     """Check a plugin's file, a distribution, a suite's file, or whatever has this name."""
     if name.lower().endswith(".toml"):
@@ -33,7 +37,7 @@ def check_named(
         raise InputError(_unknown(name))
     _check_keys(overrides, offers)
     for offer in offers:
-        yield _check_offer(offer, overrides, data, spec)
+        yield _check_offer(offer, overrides, data, spec, device)
 
 
 def _offers(name: str) -> list[Offer]:
@@ -70,14 +74,18 @@ def _check_keys(overrides: Sequence[Override], offers: Sequence[Offer]) -> None:
 
 
 def _check_offer(
-    offer: Offer, overrides: Sequence[Override], data: os.PathLike[str] | None, spec: Spec | None
+    offer: Offer,
+    overrides: Sequence[Override],
+    data: os.PathLike[str] | None,
+    spec: Spec | None,
+    device: str,
 ) -> Report:
     name = index().name_of(offer)
     if offer.kind == "suite":
         return check(name, data=data)
     made: list[Any] = []
     created = judge("creation", lambda: made.append(_create(offer, overrides)))
-    verdicts = check(made[0], data=data, spec=spec).verdicts if made else (created,)
+    verdicts = check(made[0], data=data, spec=spec, device=device).verdicts if made else (created,)
     return Report(f"{offer.kind} {name}", verdicts)
 
 

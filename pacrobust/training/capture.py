@@ -88,7 +88,8 @@ def rehearse(work: Work, device: torch.device) -> None:
 def record(work: Work, generator: torch.Generator) -> Work:
     """Return a call that repeats the work on the same tensors, and returns the same tensors."""
     graph = torch.cuda.CUDAGraph()
-    graph.register_generator_state(generator)
+    if torch.__version__ < "2.14.0a0":  # from then on a capture finds its generators by itself
+        graph.register_generator_state(generator)
     with torch.cuda.device(generator.device), torch.cuda.graph(graph, stream=torch.cuda.Stream()):
         outputs = work()
 

@@ -19,6 +19,7 @@ from pacrobust.core.contract import checked_batch, checked_losses
 from pacrobust.core.feed import Feed
 from pacrobust.core.interfaces import Method
 from pacrobust.core.network import Network
+from pacrobust.core.precision import true_float32
 from pacrobust.core.threat import Threat
 from pacrobust.errors import DivergedError, PacrobustError
 from pacrobust.training.acceleration import accelerators
@@ -44,6 +45,7 @@ class Trainer:
     """Trains a network with any method, one epoch at a time.
 
     Attributes:
+        accelerators: The faster paths that were asked for.
         epoch: How many epochs are complete.
         step: How many steps are complete.
         state: The method's own state.
@@ -57,7 +59,7 @@ class Trainer:
     ) -> None:
         self.network, self.method, self.feed, self.threat = network, method, feed, threat
         self.rates = learning_rates(settings, feed.steps)
-        chosen = accelerators(network.device)
+        self.accelerators = chosen = accelerators(network.device)
         self._fused = "fused" in chosen
         self._captured = CapturedPerturb(method) if "graph" in chosen else None
         self.optimizer = _optimizer(network, settings, fused=self._fused or None)
@@ -109,7 +111,7 @@ class Trainer:
         exact = self.network.precision == "float32"
         with (
             self.feed.streams.as_global("dropout", context.step),
-            devices.true_float32(self.network.device) if exact else contextlib.nullcontext(),
+            true_float32(self.network.device) if exact else contextlib.nullcontext(),
         ):
             perturb = self._captured or self.method.perturb
             batch = checked_batch(self.method, perturb(self.network, batch, context))

@@ -65,12 +65,6 @@ def test_a_model_with_the_wrong_number_of_classes_is_refused():
         built(nn.Flatten)
 
 
-@pytest.mark.parametrize(("has", "expected"), [(True, "bfloat16"), (False, "float32")])
-def test_auto_is_bfloat16_only_on_hardware_that_has_it(monkeypatch, has, expected):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has)
-    assert devices.resolve_precision("auto", CPU) == expected
-
-
 def test_a_missing_device_is_an_error_and_no_fallback():
     with pytest.raises(pr.InputError, match="no device 'cuda:99'"):
         devices.select("cuda:99")
@@ -126,21 +120,3 @@ def test_on_a_cpu_a_source_holds_no_copy_of_its_images():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < split.images.nbytes / 20
-
-
-def test_tf32_is_off_inside_and_restored_after():
-    before = torch.backends.cudnn.allow_tf32
-    with devices.without_tf32():
-        assert not torch.backends.cudnn.allow_tf32
-    assert (before, torch.backends.cudnn.allow_tf32) == (True, True)
-
-
-def test_tf32_that_was_turned_on_by_the_newer_flag_is_off_inside_too(request):
-    matmul = torch.backends.cuda.matmul
-    if not hasattr(torch.backends, "fp32_precision"):
-        pytest.skip("this torch has only the older flags")
-    before, matmul.fp32_precision = matmul.fp32_precision, "tf32"
-    request.addfinalizer(lambda: setattr(matmul, "fp32_precision", before))
-    with devices.without_tf32():
-        assert matmul.fp32_precision == "ieee"
-    assert matmul.fp32_precision == "tf32"

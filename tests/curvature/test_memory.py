@@ -108,11 +108,12 @@ def wide():
 
 
 @pytest.mark.parametrize("products", ["exact", "differences"])
-@pytest.mark.parametrize("top", [2, 5])
-def test_a_probe_holds_at_most_3k_plus_10_vectors(top, products):
+@pytest.mark.parametrize(("top", "start"), [(2, "random"), (2, "gradient"), (5, "random")])
+def test_a_probe_holds_at_most_3k_plus_10_vectors(top, start, products):
     vector = sum(parameter.nbytes for parameter in wide().parameters())
     estimator = {"name": "lanczos", "products": products}
     settings = {"top": top, "batches": 1, "noise_batches": 6, "estimator": estimator}
+    settings["start"] = start
     peak = peak_bytes(lambda: probe(wide, Hungry(), **settings)) / vector
     assert 2 * top < peak - 1 <= 3 * top + 10  # one is the caller's own network
 
@@ -138,5 +139,5 @@ def test_a_basis_that_does_not_fit_on_the_device_goes_to_the_host(products, capl
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0, device)
     assert "on the host" in caplog.text
-    assert found.vectors.device == device
+    assert found.vectors.is_cpu
     assert found.probe.eigenvalues == pytest.approx(expected.probe.eigenvalues, rel=1e-3)

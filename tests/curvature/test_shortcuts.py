@@ -211,6 +211,40 @@ def test_a_search_by_differences_finds_the_dense_hessians_modes(device, caplog):
     assert device != "cpu" or torch.equal(modes.vectors, again.vectors)
 
 
+@pytest.mark.parametrize("products", ["exact", "differences"])
+def test_a_search_from_the_gradient_finds_the_dense_hessians_modes(products):
+    hessian, starts = hessian_of(around()), []
+
+    class Watching(type(pr.registry.create("estimator", "lanczos"))):
+        def solve_from(self, operator, top, start, *, generator):
+            starts.append(start.clone())
+            return super().solve_from(operator, top, start, generator=generator)
+
+    modes = find_modes(
+        hessian, Watching(products=products), 3, torch.Generator(), from_gradient=True
+    )
+    check_against_dense(hessian, modes)
+    landscape = hessian.landscape
+    with landscape.measuring():
+        loss = torch.cat([landscape.losses(frozen) for frozen in hessian.batches]).mean()
+    gradient = torch.cat([g.flatten() for g in torch.autograd.grad(loss, landscape.parameters)])
+    torch.testing.assert_close(starts, [gradient])
+
+
+def test_in_tf32_alternating_steps_cancel_the_bend_that_batches_share(simulated, monkeypatch):
+    one = hessian_of(around(), "standard", images=10, device="cuda")
+    hessian = Hessian(one.landscape, list(one.batches) * 4, DECAY)
+    vector = hessian(directions(hessian, 1))
+    exact, hessian.landscape.tf32 = hessian(vector), True
+    assert 0 < error(hessian(vector), exact) < 0.005
+    monkeypatch.setattr(differences, "_LARGEST_ERROR", 1)
+    monkeypatch.setattr(differences, "_LONGER_STEPS", (0.02,))
+    monkeypatch.setattr(differences, "_STEPS", ())
+    alternating = error(Differences.of(hessian, 0)(vector), exact)
+    monkeypatch.setattr(differences, "_multiples", lambda count, tf32: [1.0] * count)
+    assert 4 * alternating < error(Differences.of(hessian, 0)(vector), exact)
+
+
 def spoil(monkeypatch, hessian, size):
     """Add a fixed symmetric error to the differences, after they have passed their trial."""
     noise = directions(hessian, hessian.size)

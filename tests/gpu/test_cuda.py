@@ -9,15 +9,17 @@ from torch import nn
 
 import pacrobust as pr
 from pacrobust.config.settings import TrainSettings
+from pacrobust.core import kernels
 from pacrobust.core.augment import Augmenter
-from pacrobust.core.device import select, true_float32
+from pacrobust.core.device import select
 from pacrobust.core.feed import Feed
 from pacrobust.core.network import build_network
+from pacrobust.core.precision import has_tf32, true_float32
 from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
 from pacrobust.training.acceleration import VARIABLE
 from pacrobust.training.trainer import Trainer
-from tests.small import random_split, write_suite
+from tests.small import random_split, without_timings, write_suite
 
 pytestmark = pytest.mark.gpu
 
@@ -35,8 +37,8 @@ SETTINGS = {
 @pytest.fixture
 def cuda(monkeypatch):
     monkeypatch.delenv(VARIABLE, raising=False)
-    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
-    return select("cuda")
+    with kernels.deterministic(device := select("cuda"), True):
+        yield device
 
 
 def suite(folder, out, device):
@@ -118,6 +120,28 @@ def test_an_accelerator_trains_as_the_plain_path_does(
     torch.testing.assert_close(two_epochs(), expected, rtol=tolerance, atol=tolerance)
     refused = "without a CUDA graph" in caplog.text
     assert refused == ((name, accelerators) == ("at-pr", "graph"))
+
+
+def test_a_deterministic_run_repeats_bit_for_bit(tmp_path):
+    changes = {"cuda.deterministic": True, "train.precision": "auto"}
+    changes["model"] = {"name": "preact-resnet", "widths": [16, 32], "depths": [1, 1]}
+    first, second = (
+        pr.bench(write_suite(tmp_path), out=tmp_path / out, overrides=changes, device="cuda")
+        for out in ("first", "second")
+    )
+    assert first["at", 0].notes == []
+    assert without_timings(first["at", 0]) == without_timings(second["at", 0])
+
+
+def test_tf32_moves_no_eigenvalue_by_two_percent(cuda):
+    data = torch.rand(256, 3, 16, 16), torch.arange(256) % 3
+    sgd = {"lr": 0.1, "momentum": 0.9, "weight_decay": 0, "batch_size": 32}
+    exact, rounded = (
+        pr.probe(network_on(cuda), data, radius=0, top=3, precision=precision, **sgd).eigenvalues
+        for precision in ("float32", "tf32")
+    )
+    assert rounded == pytest.approx(exact, rel=0.02)
+    assert (rounded != exact).any() == has_tf32(cuda)
 
 
 def test_evaluation_is_true_float32_whatever_the_caller_has_set(cuda, monkeypatch):

@@ -8,12 +8,12 @@ import torch
 
 import pacrobust as pr
 from pacrobust.config.settings import RunConfig
-from pacrobust.core import device as devices
 from pacrobust.runner import checkpoint, probing
 from pacrobust.runner.folder import folder_name
 from pacrobust.runner.lock import locked
 from pacrobust.runner.reopen import reopen
 from pacrobust.training.trainer import Trainer
+from tests.report.synthetic import tables
 from tests.small import bench, same_weights, without_timings
 
 
@@ -58,7 +58,7 @@ def test_spelling_out_a_default_is_no_change(tmp_path, finished):
 
 
 def test_auto_precision_keeps_what_it_first_resolved_to(tmp_path, finished, monkeypatch):
-    monkeypatch.setattr(devices, "has_bfloat16", lambda _: True)
+    monkeypatch.setattr("pacrobust.core.precision.has_bfloat16", lambda _: True)
     assert bench(tmp_path, train__precision="auto")["at", 0].provenance["precision"] == "float32"
 
 
@@ -187,3 +187,23 @@ def test_a_mount_without_locks_still_gets_results_and_one_writer(tmp_path, monke
 def test_a_runs_name_cannot_leave_the_output_folder(tmp_path, name):
     assert (tmp_path / folder_name(name, 0)).resolve().parent == tmp_path
     assert not folder_name(name, 0).startswith(".")
+
+
+def test_a_finished_run_gains_the_authors_protocol_and_each_table_names_its_own(tmp_path, finished):
+    authors = {"noise": {"boundary": "inside"}, "strict": True}
+    run = bench(tmp_path, evaluate__pr=authors)["at", 0]
+    protocols = [each.protocol for each in run.evaluation["last"].pr.values()]
+    assert protocols == [
+        "the default protocol (uniform noise clipped to [0, 1]; levels count PR ≥ 1 − ρ)",
+        "the AT-PR authors' protocol (uniform noise inside [0, 1]; levels count PR > 1 − ρ)",
+    ]
+    assert all(protocol in str(run.evaluation["last"]) for protocol in protocols)
+    means, levels = (tables(name, run) for name in ("pr", "pr-levels"))
+    for found in (means, levels):
+        assert [table.conditions.partition(", by ")[2] for table in found] == protocols
+    assert [table.headings["level"] for table in levels] == ["PR ≥", "PR >"]
+    recounted = bench(tmp_path, evaluate__pr__strict=True)["at", 0].evaluation["last"].pr
+    assert [each.protocol.partition(" (")[0] for each in recounted.values()] == [
+        "a custom protocol",
+        "the AT-PR authors' protocol",
+    ]

@@ -1,12 +1,11 @@
-"""All of the CUDA paths that a CPU can check. tests/gpu checks the rest."""
+"""The fused step, and the logic around a CUDA graph. tests/gpu checks real graphs."""
 
 import random
 
 import attrs
 import pytest
 import torch
-from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
+from torch import nn
 
 import pacrobust as pr
 from pacrobust.config.settings import TrainSettings
@@ -124,31 +123,3 @@ def test_a_method_that_needs_python_in_each_step_is_not_recorded(habit, captured
     torch.testing.assert_close(weights, trained(trainer_of(Habit(habit=habit))), rtol=0, atol=0)
     assert replays == 0
     assert habit in caplog.text
-
-
-class Waits(TorchFunctionMode):
-    """Lists the calls that would make the host wait for a device."""
-
-    READS = "item tolist numpy cpu nonzero masked_select unique __bool__ __float__ __int__"
-
-    def __init__(self):
-        super().__init__()
-        self.found = []
-
-    def __torch_function__(self, func, types, args=(), kwargs=None):
-        name = getattr(func, "__name__", "")
-        indexing = name in ("__getitem__", "__setitem__") and isinstance(args[1], Tensor)
-        if name in self.READS.split() or (indexing and args[1].dtype == torch.bool):
-            self.found.append(name)
-        return func(*args, **(kwargs or {}))
-
-
-@pytest.mark.parametrize(
-    "name",
-    ["standard", "fgsm-at", "pgd-at", "trades", "mart", "alp", "clp", "noise", "awp", "at-pr"],
-)
-def test_no_step_waits_for_the_device_but_that_of_at_pr(name):
-    steps = trainer_of(method_of(name), ema=0.9).train_epoch()
-    with Waits() as waits:
-        next(steps)
-    assert bool(waits.found) == (name == "at-pr"), waits.found

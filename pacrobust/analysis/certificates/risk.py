@@ -12,8 +12,8 @@ from pacrobust.analysis.certificates.journal import Journal
 from pacrobust.analysis.certificates.task import Task
 from pacrobust.core.batch import Batch
 from pacrobust.core.contract import checked_points
-from pacrobust.core.device import true_float32
 from pacrobust.core.network import Network
+from pacrobust.core.precision import true_float32
 from pacrobust.core.source import SplitSource
 from pacrobust.errors import DivergedError, InputError
 from pacrobust.evaluation.judge import BATCH_SIZE

@@ -8,8 +8,8 @@ import torch
 from pacrobust.config.settings import CertifySettings, TrainSettings
 from pacrobust.config.structure import build, build_component
 from pacrobust.core.data import Spec, Split
-from pacrobust.core.device import resolve_precision
 from pacrobust.core.interfaces import Dataset, Method
+from pacrobust.core.precision import resolve_precision
 from pacrobust.core.source import Source, SplitSource
 from pacrobust.core.splits import check_split
 from pacrobust.errors import InputError

@@ -3,6 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
+import attrs
+
 from pacrobust.analysis.check.chain import Chain
 from pacrobust.analysis.check.inputs import Inputs
 from pacrobust.analysis.check.judge import Judge
@@ -45,6 +47,7 @@ def check_posterior(
     progress: Progress,
 ) -> PosteriorCheck:
     """Compare a probe of a trainer's network with what copies of that trainer go on to do."""
+    first = attrs.evolve(first, vectors=first.vectors.to(trainer.network.device))
     feed, count = trainer.feed, max(settings.noise_batches, probing.noise_sample)
     inputs = Inputs.of(first, feed, count, context.step, progress)
     judge, orders, rises = Judge(inputs, dynamics, settings), {}, []

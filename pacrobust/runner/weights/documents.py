@@ -45,6 +45,8 @@ def probe_document(
         "statistics": settings.statistics,
         "loss": settings.loss,
         "estimator": to_table(settings.estimator),
+        "start": settings.start,
+        "precision": settings.precision,
         **cells,
         "verdict": probe.estimated_bound.verdict if probe.estimated_bound else None,
         "check": probe.check.document() if probe.check else None,
@@ -90,7 +92,8 @@ def _outcome(outcome: Outcome) -> dict[str, Any]:
 
 
 def _pr(outcome: PrOutcome) -> dict[str, Any]:
-    document = {name: getattr(outcome, name) for name in ("norm", "radius", "draws", "levels")}
+    settings = ("norm", "radius", "draws", "levels", "strict", "protocol")
+    document = {name: getattr(outcome, name) for name in settings}
     document["noise"] = json.loads(outcome.noise)
     for suffix, every in (("", False), ("_all_images", True)):
         document[f"mean{suffix}"] = attrs.asdict(outcome.mean(all_images=every))

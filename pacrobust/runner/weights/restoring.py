@@ -81,7 +81,7 @@ def probe_restored(target: Target, restored: Restored, display: Display) -> Meas
     trainer = restored.trainer
     # `every` = 0 in a run means no probes, and skips the check of the sample sizes.
     settings = attrs.evolve(target.config.probe, every=1)
-    with display.stage("probe"):
+    with display.stage("probe"), target.kernels():
         return measure(
             trainer.network,
             trainer.method,
@@ -103,7 +103,8 @@ def check_restored(
     """Compare a probe of the weights with real SGD from them."""
     trainer, context, dynamics = restored.trainer, restored.context, restored.dynamics
     probing = target.config.probe
-    return check_posterior(first, trainer, context, dynamics, probing, settings, display)
+    with target.kernels():
+        return check_posterior(first, trainer, context, dynamics, probing, settings, display)
 
 
 def _feed(target: Target, display: Display) -> Feed:

@@ -44,12 +44,13 @@ def score_target(
     noise = settings.pr if pr else PrSettings(draws=0)
     sample(target.splits.test, noise.size, "evaluate.pr.size")
     scorer = scorer_of(target, display)
-    with display.stage("clean", scorer.test.steps(BATCH_SIZE)):
+    with display.stage("clean", scorer.test.steps(BATCH_SIZE)), target.kernels():
         score = scorer.begin(target.origin.epoch if target.origin else None)
     score.warnings = early = [*target.warnings, *_guessing(target, score)]
     after_clean(score)
     score.warnings = []
-    scorer.complete(score, settings.attacks if attacks else (), noise)
+    with target.kernels():
+        scorer.complete(score, settings.attacks if attacks else (), noise)
     score.warnings = [*early, *score.warnings]
     return score
 

@@ -1,11 +1,13 @@
 """The network that a command measures, with its data and its settings."""
 
+import contextlib
 from pathlib import Path
 
 import attrs
 
 from pacrobust.config.describe import label_of, name_of
 from pacrobust.config.settings import RunConfig
+from pacrobust.core import kernels
 from pacrobust.core.network import Network
 from pacrobust.core.splits import Splits
 from pacrobust.runner.library import Library
@@ -48,6 +50,10 @@ class Target:
     def model_label(self) -> str:
         model = self.config.model
         return model.path if isinstance(model, Factory) else label_of(model)
+
+    def kernels(self) -> contextlib.AbstractContextManager[None]:
+        """Choose CUDA's kernels as the run did, or as the request asks."""
+        return kernels.deterministic(self.network.device, self.config.cuda.deterministic)
 
     def __str__(self) -> str:
         place = [str(self.path), self.weights, self.origin and f"epoch {self.origin.epoch}"]

@@ -13,7 +13,7 @@ from pacrobust.core.interfaces import Attack
 from pacrobust.core.network import Network, build_network
 from pacrobust.core.threat import Threat
 from pacrobust.testing import effects
-from pacrobust.testing.case import STREAMS, Case, Checks
+from pacrobust.testing.case import Case, Checks
 from pacrobust.testing.geometry import check_points
 from pacrobust.testing.samples import L2, LINF, SmallNetwork, random_batch
 from pacrobust.testing.verdicts import CannotRun, FaultError, may_decline
@@ -54,7 +54,7 @@ def _train(case: Case[Attack], *, batch_statistics: bool) -> None:
 def _determinism(case: Case[Attack]) -> None:
     answers = []
     for attempt in range(2):
-        with STREAMS.as_global("attempt", attempt):
+        with case.streams.as_global("attempt", attempt):
             answers.append(_attack(case, *_victim(case), LINF))
     if not effects.same(*answers):
         raise FaultError(f"One generator gave two different answers. {_GENERATOR}")
@@ -79,7 +79,7 @@ def _side_effects(case: Case[Attack]) -> None:
 def _keeps_successes(case: Case[Attack]) -> None:
     """Check that a misclassified point which the attack has met is not given up again."""
     network, batch = _victim(case)
-    images, broken = batch.images.clone(), torch.zeros(len(batch), dtype=torch.bool)
+    images, broken = batch.images.clone(), torch.zeros_like(batch.labels, dtype=torch.bool)
 
     def watch(_module: object, given: tuple[Tensor, ...], logits: Tensor) -> None:
         points = given[0].detach()
@@ -101,13 +101,15 @@ def _keeps_successes(case: Case[Attack]) -> None:
 
 def _victim(case: Case[Attack], count: int = 6) -> tuple[Network, Batch]:
     """Return a network in eval mode, and images that it classifies correctly."""
-    network = build_network(SmallNetwork(), case.spec, Normalization(0.5, 0.3), STREAMS, "float32")
-    batch = random_batch(case.spec, count)
+    network = build_network(
+        SmallNetwork(), case.spec, Normalization(0.5, 0.3), case.streams, "float32"
+    )
+    batch = random_batch(case, count)
     return network, attrs.evolve(batch, labels=network.eval()(batch.images).argmax(1))
 
 
 def _attack(case: Case[Attack], network: Network, batch: Batch, threat: Threat, **how: Any) -> Any:
-    generator = STREAMS.on_device("attack")
+    generator = case.streams.on_device("attack")
     with may_decline("to train" if "objective" in how else f"the {threat.norm} threat"):
         return case.fresh().perturb(
             network, batch.images, batch.labels, threat, generator=generator, **how

@@ -13,7 +13,7 @@ from pacrobust.core.interfaces import Dataset
 from pacrobust.core.splits import check_split, make_splits
 from pacrobust.errors import MissingDataError, explain
 from pacrobust.testing import effects
-from pacrobust.testing.case import STREAMS, Case, Checks
+from pacrobust.testing.case import Case, Checks
 from pacrobust.testing.offline import OfflineLibrary
 from pacrobust.testing.verdicts import FaultError
 
@@ -70,7 +70,7 @@ def _separation(case: Case[Dataset]) -> None:
 
 def _determinism(case: Case[Dataset]) -> None:
     first = _data(case)
-    with STREAMS.as_global("again"), effects.unchanged("load", effects.generators(_GENERATOR)):
+    with case.streams.as_global("again"), effects.unchanged("load", effects.generators(_GENERATOR)):
         second = OfflineLibrary(case.data).load(case.fresh())
     if _identity(first) != _identity(second):
         raise FaultError(

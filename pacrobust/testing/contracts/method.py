@@ -16,7 +16,7 @@ from pacrobust.core.threat import Threat
 from pacrobust.curvature.landscape import Landscape
 from pacrobust.runner import checkpoint
 from pacrobust.testing import effects
-from pacrobust.testing.case import CPU, STREAMS, Case, Checks
+from pacrobust.testing.case import Case, Checks
 from pacrobust.testing.derivatives import check_second_derivatives
 from pacrobust.testing.geometry import check_points
 from pacrobust.testing.rehearsal import (
@@ -64,7 +64,7 @@ def _determinism(case: Case[Method]) -> None:
     for attempt in range(2):
         trainer = new_trainer(case)
         method, network, (batch, context) = trainer.method, trainer.network, next_step(trainer)
-        with STREAMS.as_global("attempt", attempt):
+        with case.streams.as_global("attempt", attempt):
             batch = perturbed(trainer, batch, context)
             if not effects.same(method.loss(network, batch), method.loss(network, batch)):
                 raise FaultError(
@@ -124,8 +124,8 @@ def _gradients(case: Case[Method]) -> None:
 def _second_derivatives(case: Case[Method]) -> None:
     for trainer in _early_and_late(case):
         _, context = next_step(trainer)
-        landscape = Landscape(trainer.network, trainer.method, context, STREAMS)
-        batch = trainer.feed.source.draw(BATCH_SIZE, STREAMS.on_host("probe"))
+        landscape = Landscape(trainer.network, trainer.method, context, case.streams)
+        batch = trainer.feed.source.draw(BATCH_SIZE, case.streams.on_host("probe"))
         check_second_derivatives(landscape, landscape.freeze(batch))
 
 
@@ -137,7 +137,7 @@ def _resume(case: Case[Method]) -> None:
         train_until(straight, EPOCHS)
         saved = checkpoint.load(Path(folder)) or {}
     resumed = new_trainer(case)
-    resumed.load_state_dict(checkpoint.to_device(saved["trainer"], CPU))
+    resumed.load_state_dict(checkpoint.to_device(saved["trainer"], case.device))
     train_until(resumed, EPOCHS)
     ends = [(each.state_dict(), each.summary.logged) for each in (straight, resumed)]
     if not effects.same(*ends):

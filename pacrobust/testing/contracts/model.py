@@ -10,7 +10,7 @@ from pacrobust.core.network import Network
 from pacrobust.core.streams import Streams
 from pacrobust.curvature.landscape import Landscape
 from pacrobust.testing import effects
-from pacrobust.testing.case import CPU, STREAMS, Case, Checks
+from pacrobust.testing.case import Case, Checks
 from pacrobust.testing.derivatives import check_second_derivatives
 from pacrobust.testing.samples import LINF, CrossEntropy, random_batch
 from pacrobust.testing.verdicts import FaultError, may_decline
@@ -25,7 +25,7 @@ def _shapes(case: Case[Model]) -> None:
         logits = network(images)
         if not logits.isfinite().all():
             raise FaultError("Its logits are not finite. Check its initialisation.")
-        if logits.min() >= 0 and torch.allclose(logits.sum(1), torch.ones(_IMAGES)):
+        if logits.min() >= 0 and torch.allclose(logits.sum(1), logits.new_ones(_IMAGES)):
             raise FaultError("It returns probabilities, not logits. Remove its last softmax.")
         alone = network(images[:1])
     if alone.shape != logits[:1].shape:
@@ -56,7 +56,7 @@ def _eval_mode(case: Case[Model]) -> None:
 
 
 def _input_gradients(case: Case[Model]) -> None:
-    batch = random_batch(case.spec, _IMAGES)
+    batch = random_batch(case, _IMAGES)
     loss = batch.cross_entropy(_network(case)(batch.images.requires_grad_())).sum()
     found = torch.autograd.grad(loss, batch.images, allow_unused=True) if loss.grad_fn else [None]
     if found[0] is None or not found[0].any() or not found[0].isfinite().all():
@@ -67,9 +67,9 @@ def _input_gradients(case: Case[Model]) -> None:
 
 
 def _second_derivatives(case: Case[Model]) -> None:
-    context = Context(threat=LINF, generator=STREAMS.on_device("attack"))
-    landscape = Landscape(_network(case), CrossEntropy(), context, STREAMS)
-    check_second_derivatives(landscape, landscape.freeze(random_batch(case.spec, _IMAGES)))
+    context = Context(threat=LINF, generator=case.streams.on_device("attack"))
+    landscape = Landscape(_network(case), CrossEntropy(), context, case.streams)
+    check_second_derivatives(landscape, landscape.freeze(random_batch(case, _IMAGES)))
 
 
 @torch.no_grad()
@@ -78,9 +78,9 @@ def _resume(case: Case[Model]) -> None:
     used, other, images = _network(case).module, _build(case, 1).eval(), _images(case)
     used.train()(images)
     other.load_state_dict(used.eval().state_dict())
-    with STREAMS.as_global("logits"):
+    with case.streams.as_global("logits"):
         expected = used(images.clone())
-    with STREAMS.as_global("logits"):
+    with case.streams.as_global("logits"):
         found = other(images.clone())
     if not effects.same(expected, found):
         raise FaultError(
@@ -90,13 +90,13 @@ def _resume(case: Case[Model]) -> None:
 
 
 def _images(case: Case[Model]) -> Tensor:
-    return random_batch(case.spec, _IMAGES).images
+    return random_batch(case, _IMAGES).images
 
 
 def _build(case: Case[Model], seed: int) -> nn.Module:
     spec = case.spec
     given = f"{spec.channels}×{spec.height}×{spec.width} images in {spec.classes} classes"
-    with Streams(seed, CPU).as_global("initialisation"):
+    with Streams(seed, case.device).as_global("initialisation"):
         start = torch.initial_seed()
         with may_decline(f"{given}, which --shape (spec= in Python) can change"):
             module = case.fresh().build(spec)
@@ -104,14 +104,14 @@ def _build(case: Case[Model], seed: int) -> nn.Module:
             raise FaultError(f"build seeds torch, so every run would start alike. {_SEEDED}")
     if not isinstance(module, nn.Module):
         raise FaultError(f"build returned {type(module).__name__}. Return a torch.nn.Module.")
-    return module
+    return module.to(case.device)
 
 
 def _network(case: Case[Model]) -> Network:
     if "network" not in case.shared:
         module = _build(case, 0)
         normalization = case.subject.normalization(case.spec) or Normalization(0.5, 0.3)
-        network = Network(module, normalization, CPU).eval()
+        network = Network(module, normalization, case.device).eval()
         _check_logits(case, network)
         case.shared["network"] = network
     shared: Network = case.shared["network"]

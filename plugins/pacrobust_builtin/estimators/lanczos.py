@@ -8,9 +8,10 @@ from torch import Tensor
 
 import pacrobust as pr
 from pacrobust_builtin.estimators.krylov import Krylov, Ritz
-from pacrobust_builtin.estimators.vectors import recombine
+from pacrobust_builtin.estimators.vectors import length, random_unit, recombine
 
 _SPARE_ROWS = 6
+_RANDOM_SHARE = 0.3  # of a hinted start, so that it is orthogonal to no eigenvector
 _FEWEST_CHALLENGE_PRODUCTS = 10
 _ERROR_OF_DIFFERENCES = 1e-3
 _FEWEST_PARAMETERS_TO_GAIN = 10_000
@@ -35,6 +36,12 @@ class Lanczos(pr.Estimator):
         "differences of gradients on a CPU, from 10,000 parameters and a tolerance of 0.001 up, "
         "unless max_products is set.",
     )
+    recheck: bool = pr.option(
+        True,
+        "Search again from a new random vector, for 10 products or more. Without that, an exactly "
+        "repeated eigenvalue is found only once.",
+        omit_if_default=True,
+    )
 
     def accepts_approximation(self, operator: pr.Operator) -> bool:
         if self.products != "auto":
@@ -49,12 +56,22 @@ class Lanczos(pr.Estimator):
     def solve(
         self, operator: pr.Operator, top: int, *, generator: torch.Generator
     ) -> pr.Eigenpairs:
+        return self._solve(operator, top, generator, None)
+
+    def solve_from(
+        self, operator: pr.Operator, top: int, start: Tensor, *, generator: torch.Generator
+    ) -> pr.Eigenpairs:
+        return self._solve(operator, top, generator, start)
+
+    def _solve(
+        self, operator: pr.Operator, top: int, generator: torch.Generator, hint: Tensor | None
+    ) -> pr.Eigenpairs:
         rows = min(2 * top + min(_SPARE_ROWS, top + 4), operator.size)
         storage = torch.empty(rows, operator.size, dtype=operator.dtype, device=operator.device)
         search = _Search(operator, storage, generator, self.tolerance)
         search.budget = self.max_products or 30 * top + 100
-        values = search.converge(Krylov(operator, storage, 0, generator), top)
-        while (start := search.challenge(top, float(values[-1]))) is not None:
+        values = search.converge(Krylov(operator, storage, 0, generator, search.near(hint)), top)
+        while self.recheck and (start := search.challenge(top, float(values[-1]))) is not None:
             (value, *_) = search.converge(Krylov(operator, storage, top, generator, start), 1)
             values[-1], storage[top - 1] = value, storage[top]
             values, order = values.sort(descending=True)
@@ -71,6 +88,16 @@ class _Search:
     generator: torch.Generator
     tolerance: float
     budget: int = 0
+
+    def near(self, hint: Tensor | None) -> Tensor | None:
+        """Return a unit vector near the hint, in the first row of the storage."""
+        if hint is None or not 0 < (size := length(hint)) < torch.inf:
+            return None
+        start = self.storage[0].copy_(hint).div_(size)
+        start.add_(
+            random_unit(self.operator, self.storage[:0], self.generator), alpha=_RANDOM_SHARE
+        )
+        return start.div_(length(start))
 
     def converge(self, basis: Krylov, wanted: int) -> Tensor:
         """Iterate until the top pairs converge, and make them the first rows of the basis."""

@@ -92,3 +92,18 @@ def test_a_vector_as_long_as_a_wide_resnets_keeps_its_digits():
     lanczos = pr.registry.create("estimator", "lanczos", max_products=1)
     pairs = lanczos.solve(operator, 1, generator=torch.Generator().manual_seed(0))
     assert pairs.values.item() == pytest.approx(2, rel=2e-6)
+
+
+def test_without_the_recheck_the_same_values_cost_ten_products_less():
+    checked, unchecked = (Diagonal(np.arange(1, 2001) ** -0.5) for _ in range(2))
+    assert solve(unchecked, 5, recheck=False) == solve(checked, 5)
+    assert checked.products - unchecked.products >= 10
+
+
+def test_a_start_among_the_top_modes_saves_products():
+    cold, warm = (Diagonal(np.arange(1, 200_001) ** -0.5) for _ in range(2))
+    lanczos = pr.registry.create("estimator", "lanczos", recheck=False)
+    expected = lanczos.solve(cold, 3, generator=torch.Generator()).values
+    found = lanczos.solve_from(warm, 3, warm.values**2, generator=torch.Generator()).values
+    assert found.tolist() == pytest.approx(expected.tolist(), rel=1e-4)
+    assert warm.products < cold.products

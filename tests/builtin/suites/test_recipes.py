@@ -1,3 +1,4 @@
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -79,3 +80,24 @@ def test_cifar10_full_cut_down_trains_and_probes_preact_resnet18(tmp_path, real_
     assert (run.status, run.provenance["parameters"]) == ("finished", 11_172_170)
     assert run.probes["eigenvalues"][0, 0] > 0
     assert run.probes["noise"][0, 0] > 0
+
+
+@pytest.mark.parametrize("suite", [name for name in pr.registry.names("suite") if "pr-" in name])
+def test_the_pr_suites_score_as_that_papers_authors_do(suite):
+    settings = {config.evaluate.pr for config in runs_of(suite).values()}
+    assert [(each.noise.boundary, each.strict, each.draws) for each in settings] == [
+        ("inside", True, 100)
+    ]
+
+
+def test_the_suite_of_the_authors_code_has_their_recipe_and_the_benchmark_has_its_search():
+    runs = {name_of(config.method): config for config in runs_of("pr-cifar10-code").values()}
+    assert list(runs) == PR_METHODS
+    recipes = {
+        (c.train.lr, c.train.batch_size, c.train.epochs, c.train.drops) for c in runs.values()
+    }
+    assert recipes == {(0.1, 256, 100, (75, 90))}
+    assert runs["mart"].method.attack.start == "gaussian"
+    file = Path(__file__).parents[3] / "benchmarks/at_pr/suite.toml"
+    options = tomllib.loads(file.read_text(encoding="utf-8"))["runs"]["at-pr-code"]["method"]
+    assert pr.registry.create("method", options.pop("name"), **options) == runs["at-pr"].method
