@@ -1,0 +1,39 @@
+"""Each built-in component's contract, on a CUDA device."""
+
+import pytest
+
+import pacrobust as pr
+from pacrobust.discovery.index import BUILT_IN, index
+from pacrobust.testing import check
+
+ONE_STEP = {"attack": {"steps": 1}}
+WIDEST = {"candidates": 2, "steps": [1, 1], "descent_steps": 1}
+OPTIONS = {
+    **dict.fromkeys(["alp", "mart", "pgd-at", "trades"], ONE_STEP),
+    **dict.fromkeys(["awp", "semi-supervised"], {"base": "fgsm-at"}),  # noqa: RUF024
+    "at-pr": {"attack": WIDEST | {"candidates": 1}},
+    "widest": WIDEST,
+    "pgd": {"steps": 2, "restarts": 2},
+    "apgd": {"steps": 3, "targets": 1},
+    "power": {"iterations": 25},
+    "wrn": {"depth": 10, "width": 1},
+    "preact-resnet": {"widths": [8, 16], "depths": [1, 1]},
+    "timm": {"architecture": "test_vit", "resize": 160},
+}
+# The other models are these in larger sizes, and `autoattack` is another library's code.
+MODELS = ("mlp", "preact-resnet", "wrn", "timm")
+COMPONENTS = [
+    (offer.kind, offer.name)
+    for offer in index().offers
+    if offer.provider == BUILT_IN
+    and offer.name != "autoattack"
+    and (offer.kind in ("method", "attack", "estimator") or offer.name in MODELS)
+]
+
+
+@pytest.mark.parametrize(("kind", "name"), COMPONENTS)
+def test_a_built_in_keeps_its_contract(kind, name, cuda):
+    component = pr.registry.create(kind, name, **OPTIONS.get(name, {}))
+    report = check(component, spec=pr.Spec(channels=3, height=4, width=4, classes=7), device=cuda)
+    assert not report.failed, report
+    assert not report.skipped, report
