@@ -1,15 +1,17 @@
 """Time pacrobust against its rivals on the same model, data and threads."""
 
 import argparse
+import json
 import sys
 import traceback
 from pathlib import Path
 
+import attrs
 import torch
 
 import pacrobust as pr
 from benchmarks.speed import harness, tables
-from benchmarks.speed.cases import hold, select
+from benchmarks.speed.cases import Finding, hold, select
 from pacrobust.core import device as devices
 
 
@@ -28,6 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--data", type=Path, metavar="DIR", help="the folder that holds CIFAR-10")
     parser.add_argument("--repeats", type=_count, metavar="N", help="default: each case's own")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine, on 1 thread")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the findings here")
     return parser.parse_args()
 
 
@@ -53,19 +56,23 @@ def main() -> int:
         raise pr.InputError("--cpu-time does not see a GPU's work. Drop it, or add --device cpu.")
     cases = select(arguments.only or ["*"], bench.device)
     print(tables.conditions(bench), flush=True)
-    judged, failed = [], False
+    findings = {}
     for case in cases:
         print(case.name, file=sys.stderr)
         try:
-            judged += [(case.name, verdict) for verdict in hold(case, bench)]
+            findings[case.name] = hold(case, bench)
         except pr.InputError:
             raise
         except Exception as error:  # one rival's failure must not cost the other cases' minutes
             traceback.print_exc()
-            failed = True
-            judged.append((case.name, harness.Verdict("the case", "runs", repr(error)[:60], False)))
+            verdict = harness.Verdict("the case", "runs", repr(error)[:60], False)
+            findings[case.name] = Finding("", {}, [verdict])
+    judged = [(name, verdict) for name, each in findings.items() for verdict in each.verdicts]
     print(f"\n## Targets\n\n{tables.verdicts(judged)}")
-    return int(failed)
+    if arguments.json:
+        document = {name: attrs.asdict(each) for name, each in findings.items()}
+        arguments.json.write_text(json.dumps(document, default=bool), encoding="utf-8")
+    return int(not all(each.contenders for each in findings.values()))
 
 
 if __name__ == "__main__":

@@ -7,10 +7,29 @@ import pkgutil
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import attrs
 import torch
 
 import pacrobust as pr
 from benchmarks.speed import harness, tables
+
+
+@attrs.frozen
+class Timing:
+    """One contender's calls, the most memory that one added, and its result in words."""
+
+    seconds: tuple[float, ...]
+    peak_bytes: int | None
+    result: str
+
+
+@attrs.frozen
+class Finding:
+    """What a contest showed. A case that failed to run has no contenders."""
+
+    title: str
+    contenders: dict[str, Timing]
+    verdicts: list[harness.Verdict]
 
 
 def select(patterns: list[str], device: torch.device) -> list[harness.Case]:
@@ -26,22 +45,26 @@ def select(patterns: list[str], device: torch.device) -> list[harness.Case]:
     return [case for case in cases if any(fnmatch.fnmatch(case.name, p) for p in patterns)]
 
 
-def hold(case: harness.Case, bench: harness.Bench) -> list[harness.Verdict]:
-    """Print a case's table, and return its verdicts."""
+def hold(case: harness.Case, bench: harness.Bench) -> Finding:
+    """Print a case's table, and return what it found."""
     if not case.alone:
         return _hold(case, bench)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(_hold_by_name, case.name, bench, torch.get_num_threads()).result()
 
 
-def _hold_by_name(name: str, bench: harness.Bench, threads: int) -> list[harness.Verdict]:
+def _hold_by_name(name: str, bench: harness.Bench, threads: int) -> Finding:
     torch.set_num_threads(threads)
     (case,) = select([name], bench.device)
     return _hold(case, bench)
 
 
-def _hold(case: harness.Case, bench: harness.Bench) -> list[harness.Verdict]:
+def _hold(case: harness.Case, bench: harness.Bench) -> Finding:
     contest = case.set_up(bench)
     found = harness.measure(contest, bench)
     print(f"\n## {case.name}\n\n{contest.title}\n\n{tables.times(contest, found)}", flush=True)
-    return [target(found) for target in contest.targets]
+    timings = {
+        name: Timing(each.seconds, each.peak_bytes, contest.accuracy(each.result))
+        for name, each in found.items()
+    }
+    return Finding(contest.title, timings, [target(found) for target in contest.targets])

@@ -21,8 +21,8 @@ from benchmarks.speed.harness import (
     case,
     faster,
 )
-from pacrobust.core.device import true_float32
 from pacrobust.core.network import Network
+from pacrobust.core.precision import true_float32
 
 STEPS = 20
 PGD = {"name": "pgd", "steps": STEPS}

@@ -52,15 +52,15 @@ class Loop:
     def _sgd(self) -> torch.optim.SGD:
         return torch.optim.SGD(self.model.parameters(), 0.1, momentum=0.9, weight_decay=5e-4)
 
-    def step(self) -> Tensor:
-        """Take one step, and return its loss."""
-        images = self.images
+    def step(self, rows: Tensor | slice = slice(None)) -> Tensor:
+        """Take one step on these images, and return its loss."""
+        images = self.images[rows]
         if self.augment:
             crop = transforms.RandomCrop(32, padding=4, padding_mode="reflect")
             flip = transforms.RandomHorizontalFlip()
             images = torch.stack([flip(crop(image)) for image in images])
         device = next(self.model.parameters()).device
-        images, labels = images.to(device) / 255, self.labels.to(device)
+        images, labels = images.to(device) / 255, self.labels[rows].to(device)
         adversarial = self.perturb(images, labels)
         loss = F.cross_entropy(self.model.train()(adversarial), labels)
         self.optimizer.zero_grad()

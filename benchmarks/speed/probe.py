@@ -28,7 +28,7 @@ from benchmarks.speed.probe_sample import (
     trained_sample,
     untrained,
 )
-from pacrobust.core.device import true_float32
+from pacrobust.core.precision import true_float32
 from pacrobust.curvature.differences import Differences
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.modes import find_modes

@@ -45,7 +45,13 @@ def _probe(network: Network, feed: Feed, method: str, **settings: object) -> Pro
 
 
 def _describe(result: Probe) -> str:
-    return f"{result.products} products, residuals to {result.residuals.max():.1e}"
+    return " ".join(
+        [
+            f"{result.products} products, λ₁ = {result.eigenvalues[0]:.4g},",
+            f"residuals to {result.residuals.max():.1e}",
+            *result.notes,
+        ]
+    )
 
 
 @case("probe-memory", device="cpu", alone=True)
@@ -118,29 +124,28 @@ def _(bench: Bench) -> Contest:
     )
 
 
-@case("probe-full", device="cuda")
-def _(bench: Bench) -> Contest:
+def _full(bench: Bench, products: str) -> Contest:
     network, feed = untrained(bench, "preact-resnet18", 128 * 128, 128)
-
-    def contender(name: str, products: str) -> Contender:
-        estimator = {"name": "lanczos", "products": products}
-        return Contender(name, lambda: _probe(network, feed, "pgd-at", estimator=estimator))
+    settings = {"precision": "tf32", "estimator": {"name": "lanczos", "products": products}}
 
     def judge(found: Measurements) -> Verdict:
-        name = min(found, key=lambda each: found[each].median)
-        seconds = found[name].median
-        return Verdict(f"{name}, with an H100 in mind", "30 s", f"{seconds:.0f} s", seconds <= 30)
+        seconds = found[OURS].median
+        return Verdict("a probe, with an H100 in mind", "30 s", f"{seconds:.0f} s", seconds <= 30)
 
     return Contest(
         title=(
             "A whole probe of PreActResNet-18 at its initialisation, on random images: the top 20 "
-            "modes on 128 batches of 128 under PGD-10, and 128 batches of noise."
+            f"modes on 128 batches of 128 under PGD-10, and 128 batches of noise. TF32, {products}."
         ),
-        contenders=[contender(OURS, "auto"), contender(f"{OURS}, by differences", "differences")],
+        contenders=[Contender(OURS, lambda: _probe(network, feed, "pgd-at", **settings))],
         accuracy=_describe,
         targets=[judge],
         repeats=1,
     )
+
+
+case("probe-full", device="cuda")(lambda bench: _full(bench, "differences"))
+case("probe-full-exact", device="cuda")(lambda bench: _full(bench, "exact"))
 
 
 @contextlib.contextmanager

@@ -2,6 +2,9 @@
 
 import copy
 import os
+import statistics
+import tempfile
+import time
 from collections.abc import Callable
 from unittest import mock
 
@@ -23,10 +26,11 @@ from benchmarks.speed.harness import (
     faster,
 )
 from pacrobust.config.settings import TrainSettings
-from pacrobust.core import device as devices
+from pacrobust.core import kernels
 from pacrobust.core.augment import Augmenter
 from pacrobust.core.feed import Feed
 from pacrobust.core.network import Network, build_network
+from pacrobust.core.precision import has_bfloat16, resolve_precision
 from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
 from pacrobust.runner.reopen import Reopened
@@ -37,6 +41,7 @@ RADIUS, STEP_SIZE = 8 / 255, 2 / 255
 BFLOAT16 = f"{OURS}, bfloat16"
 PLAIN = "plain loop"
 EPOCH_SECONDS = 6
+EPOCH_IMAGES = 50_000
 
 
 @case("train-step")
@@ -69,7 +74,7 @@ def train_step(bench: Bench) -> Contest:
         theirs("torchattacks, channels-last", _torchattacks, channels_last=True),
     ]
     targets = [faster(1.7, PLAIN), faster(1.15, "torchattacks", "foolbox")]
-    if devices.has_bfloat16(bench.device):
+    if has_bfloat16(bench.device):
         contenders.insert(1, ours(BFLOAT16, "bfloat16"))
         targets.append(faster(3, PLAIN, ours=BFLOAT16))
     return Contest(
@@ -78,6 +83,56 @@ def train_step(bench: Bench) -> Contest:
         accuracy=lambda loss: f"loss {loss:.2f}",
         targets=targets,
         repeats=3 if bench.device.type == "cpu" else 10,
+    )
+
+
+@case("train-run", device="cpu")
+def whole_run(bench: Bench) -> Contest:
+    """Epochs as a user times them: a run's stored `seconds`, beside a script on timm's model."""
+    import timm
+
+    size, steps, trained = 64, 2, bench.trained()
+    images, labels = _tensors(trained.splits.train.take(np.arange(size * steps)))
+    cuts = {"dataset": {"train_size": size * steps, "test_size": 2}, "probe.every": 0}
+    cuts["evaluate"] = {"every": 0, "validation": 0, "attacks": [], "pr": {"draws": 0}}
+    cuts["train"] = {"epochs": 1, "batch_size": size, "precision": "float32"}
+
+    def ours(attack_steps: int = 10) -> float:
+        changes = cuts | {"method.attack.steps": attack_steps}
+        with tempfile.TemporaryDirectory() as out:
+            place = {"out": out, "data": bench.data, "device": "cpu", "progress": False}
+            (run,) = pr.bench("cifar10-full", only="pgd-at", overrides=changes, **place).values()
+        return float(run.epochs["seconds"][0])
+
+    def theirs(attack_steps: int = 10) -> float:
+        module = timm.create_model("resnetv2_18", num_classes=10)
+        module.stem = nn.Conv2d(3, 64, 3, padding=1, bias=False)
+        model = nn.Sequential(plain.Normalise(trained.network.mean, trained.network.std), module)
+        attack = plain.Pgd(model, RADIUS, attack_steps, STEP_SIZE)
+        loop, started = plain.Loop(model, attack, images, labels, augment=True), time.perf_counter()
+        for rows in torch.randperm(len(labels)).split(size):
+            loop.step(rows)
+        return time.perf_counter() - started
+
+    seconds: dict[str, list[float]] = {OURS: [], PLAIN: []}
+
+    def contender(name: str, epoch: Callable[..., float]) -> Contender:
+        def work() -> list[float]:
+            seconds[name].append(epoch())
+            return seconds[name]
+
+        return Contender(name, work, lambda: epoch(1))
+
+    def gain(_: Measurements) -> Verdict:
+        ratio = statistics.median(seconds[PLAIN]) / statistics.median(seconds[OURS])
+        return Verdict("the stored seconds against the loop", "1.8×", f"{ratio:.2f}×", ratio >= 1.8)
+
+    return Contest(
+        title=f"A float32 `pgd-at` epoch of PreActResNet-18: {steps} batches of {size}.",
+        contenders=[contender(OURS, ours), contender(PLAIN, theirs)],
+        accuracy=lambda epochs: f"epochs of {', '.join(f'{each:.1f}' for each in epochs)} s",
+        targets=[gain],
+        repeats=4,
     )
 
 
@@ -116,20 +171,37 @@ def at_pr_step(bench: Bench) -> Contest:
 
 @case("train-epoch", device="cuda")
 def epoch(bench: Bench) -> Contest:
-    """A whole epoch, with each accelerator that is off by default. Images repeat up to 50,000."""
+    """A whole epoch, with each accelerator that is off by default."""
+    return _epochs(bench, [(), ("graph",), ("fused",), ("graph", "fused")])
+
+
+@case("train-epoch-autotune", device="cuda", alone=True)
+def autotuned_epoch(bench: Bench) -> Contest:
+    """The same with the autotuner. In one process, cuDNN would keep its first choice of kernels."""
+    return _epochs(bench, [("autotune",), ("graph", "fused", "autotune")])
+
+
+def _epochs(bench: Bench, choices: list[tuple[str, ...]]) -> Contest:
     run = bench.trained()
     images, labels = (each.numpy() for each in _tensors(run.splits.train))
-    rows = np.arange(50_000) % len(labels)
+    rows = np.arange(EPOCH_IMAGES) % len(labels)
     split = pr.Split(images[rows], labels[rows])
-    precision = devices.resolve_precision("auto", bench.device)
+    precision = resolve_precision("auto", bench.device)
 
-    def contender(accelerators: str) -> Contender:
-        method = pr.registry.create("method", "pgd-at")
-        with mock.patch.dict(os.environ, {VARIABLE: accelerators}):
+    def contender(*choices: str) -> Contender:
+        method, accelerators = pr.registry.create("method", "pgd-at"), set(choices) - {"autotune"}
+        with mock.patch.dict(os.environ, {VARIABLE: ",".join(accelerators)}):
             trainer = _trainer(_resnet(run, bench, precision), method, split, 128)
-        warm_up = _trainer(_resnet(run, bench, precision), method, split.take(rows[:208]), 128)
-        name = f"{OURS}, {accelerators or 'default'}"
-        return Contender(name, lambda: _epoch(trainer), lambda: _epoch(warm_up))
+        # One whole batch and the short last one, for each of which cuDNN chooses kernels.
+        brief = split.take(np.arange(128 + EPOCH_IMAGES % 128))
+        warm_up = _trainer(_resnet(run, bench, precision), method, brief, 128)
+
+        def work(trainer: Trainer) -> float:
+            with kernels.autotuned(bench.device, "autotune" in choices):
+                return _epoch(trainer)
+
+        name = f"{OURS}, {', '.join(choices) or 'default'}"
+        return Contender(name, lambda: work(trainer), lambda: work(warm_up))
 
     def goal(found: Measurements) -> Verdict:
         name, best = min(found.items(), key=lambda pair: pair[1].median)
@@ -137,8 +209,8 @@ def epoch(bench: Bench) -> Contest:
         return Verdict(name, target, f"{best.median:.1f} s", best.median <= EPOCH_SECONDS)
 
     return Contest(
-        title=f"A PGD-10 epoch: PreActResNet-18, 50,000 images, batch 128, {precision}.",
-        contenders=[contender(each) for each in ("", "graph", "graph,fused")],
+        title=f"A PGD-10 epoch: PreActResNet-18, {EPOCH_IMAGES:,} images, batch 128, {precision}.",
+        contenders=[contender(*each) for each in choices],
         accuracy=lambda loss: f"loss {loss:.3f}",
         targets=[goal],
         repeats=2,
