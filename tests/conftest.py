@@ -10,6 +10,8 @@ from pacrobust.discovery.index import index
 
 # Test processes run side by side, and idle OpenMP threads would spin against each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Some tests reach CUDA before pacrobust can set this.
+os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -213,7 +213,7 @@ def _epochs(bench: Bench, choices: list[tuple[str, ...]]) -> Contest:
         contenders=[contender(*each) for each in choices],
         accuracy=lambda loss: f"loss {loss:.3f}",
         targets=[goal],
-        repeats=2,
+        repeats=3,  # the first also records the graphs, and the median leaves it out
     )
 
 

@@ -1,6 +1,7 @@
 """Everything that differs between a CPU, a CUDA device and Apple's MPS."""
 
 import contextlib
+import os
 import platform
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,9 @@ _RESIDENT_BYTES_ON_HOST = 2 << 30
 
 def select(name: str | torch.device | None = None) -> torch.device:
     """Return the named device, or for "auto" and `None` the fastest one present."""
+    if torch.cuda.is_available():
+        # Older torch allows deterministic products only if this is set before the first product.
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     if name is None or name == "auto":
         if torch.cuda.is_available():
             return torch.device("cuda", torch.cuda.current_device())

@@ -1,7 +1,6 @@
 """How CUDA chooses its kernels: repeatably, or by timing them."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,7 +18,6 @@ def deterministic(device: torch.device, wanted: bool) -> Iterator[None]:
     """
     with contextlib.ExitStack() as stack:
         if wanted and device.type == "cuda":
-            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # older cuBLAS needs it
             stack.callback(
                 torch.use_deterministic_algorithms,
                 torch.are_deterministic_algorithms_enabled(),

@@ -33,7 +33,8 @@ class Differences:
     what is left of both errors falls as one over the root of the number of batches.
 
     Attributes:
-        gradient: The batches' gradients at w, each divided by its multiple of ε, and added up.
+        gradient: The batches' gradients at w, each divided by its multiple of ε, and added up. In
+            TF32 that leaves their noise, which lies along the sharp directions too.
     """
 
     def __init__(self, hessian: Hessian, spare_vectors: int) -> None:

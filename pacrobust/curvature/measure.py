@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import attrs
 import numpy as np
+import torch
 from torch import Tensor
 
 from pacrobust import registry, theory
@@ -19,7 +20,7 @@ from pacrobust.core.context import Context
 from pacrobust.core.feed import Feed
 from pacrobust.core.interfaces import Method
 from pacrobust.core.network import Network
-from pacrobust.core.precision import true_float32
+from pacrobust.core.precision import has_tf32, true_float32
 from pacrobust.curvature import bound
 from pacrobust.curvature.custom import custom_functions
 from pacrobust.curvature.density import spectral_density
@@ -133,6 +134,11 @@ def _measure(
 def hessian_batches(settings: ProbeSettings, steps_per_epoch: int) -> int:
     """Return the size of the Hessian's sample in batches."""
     return settings.batches or min(DEFAULT_BATCHES, steps_per_epoch)
+
+
+def as_measured(settings: ProbeSettings, device: torch.device) -> ProbeSettings:
+    """Return the settings with the precision that a probe really has on this device."""
+    return settings if has_tf32(device) else attrs.evolve(settings, precision="float32")
 
 
 def measuring_table(settings: ProbeSettings, steps_per_epoch: int) -> dict[str, Any]:

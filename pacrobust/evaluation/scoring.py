@@ -131,7 +131,7 @@ class Scorer:
 
 def _describes(stored: dict[str, object], attack: Attack) -> bool:
     """Say whether a stored table is this attack. It lacks options that a later release added."""
-    table = to_table(attack, whole=True)
+    table = to_table(attack, whole=True) | to_table(attack)
     return all(table.get(key) == value for key, value in stored.items()) and all(
         field.name in stored or getattr(attack, field.name) == field.default
         for field in attrs.fields(type(attack))

@@ -110,13 +110,13 @@ class Certification:
     def add_to(self, folder: RunFolder, state: State) -> Certificate:
         """Make the certificate and commit it. The caller holds the folder's lock."""
         name, work = name_for(self.config), folder.path / WORK_FOLDER
-        task = attrs.evolve(self, work=work).task()
         start = self.initial_network()
         if self.config.certify.prior == "given":
             start = self._own_network(folder, state.run)
         log.info("%s seed %d: making the certificate %s", state.run.name, self.seed, name)
         journal = FolderJournal(work, self.device, self.display)
         with kernels.deterministic(self.device, self.config.cuda.deterministic):
+            task = attrs.evolve(self, work=work).task()
             certified = issue(task, start, name, journal)
         # The posterior goes first, so that no committed certificate lacks its network.
         certified.save(folder.path)

@@ -7,7 +7,7 @@ from pacrobust.config.describe import to_table
 from pacrobust.config.settings import ProbeSettings, RunConfig
 from pacrobust.config.structure import build
 from pacrobust.curvature.dynamics import Dynamics
-from pacrobust.curvature.measure import measure, measuring_table
+from pacrobust.curvature.measure import as_measured, measure, measuring_table
 from pacrobust.errors import InputError
 from pacrobust.results.run import Note, Run
 from pacrobust.runner import signals
@@ -45,7 +45,10 @@ def lacks_probe(run: Run, settings: ProbeSettings) -> bool:
     with contextlib.suppress(InputError):  # a later release may have added an option
         latest = to_table(build(ProbeSettings, latest))
     wanted = measuring_table(settings, run.provenance["steps_per_epoch"])
-    same = all(latest.get(key) == value for key, value in wanted.items())
+    if "precision" not in latest:  # float32 serves for TF32 too, and is all that a CPU gives
+        wanted.pop("precision", None)
+    keys = {*wanted, "precision", "start"}  # these two are left out at their defaults
+    same = all(latest.get(key) == wanted.get(key) for key in keys)
     return not (same and probes["step"][-1] == run.epochs["step"][-1])
 
 
@@ -72,7 +75,8 @@ def record_probe(run: Run, trainer: Trainer, config: RunConfig, display: Display
         return
     place = {"epoch": context.epoch, "step": trainer.step}
     place["end_of_epoch"] = trainer.step % trainer.feed.steps == 0
-    run.probes.append(place | probe.row(), measuring_table(config.probe, trainer.feed.steps))
+    settings = as_measured(config.probe, trainer.network.device)
+    run.probes.append(place | probe.row(), measuring_table(settings, trainer.feed.steps))
     if probe.no_variance and not any(note.text == probe.no_variance for note in run.notes):
         run.notes.append(Note("probe", context.epoch, probe.no_variance))
     for text in probe.notes:

@@ -92,6 +92,14 @@ def test_a_probe_in_tf32_finds_the_same_modes(simulated):
     assert rounded.noise == pytest.approx(exact.noise, rel=0.05)
 
 
+def test_a_probes_real_precision_is_stored_and_float32_can_be_asked_for_again(tmp_path, simulated):
+    on_cpu = bench(tmp_path, {"probe.precision": "tf32"}, "cpu", "cpu")
+    assert [table.get("precision") for table in on_cpu.probes.settings] == [None]
+    bench(tmp_path, {"probe.precision": "tf32"})
+    again = bench(tmp_path, {})
+    assert [table.get("precision") for table in again.probes.settings] == ["tf32", None]
+
+
 def test_training_in_float32_never_uses_tf32(simulated):
     list(trainer_of(pr.registry.create("method", "fgsm-at"), "float32").train_epoch())
     assert set(simulated.flops) == {"float32"}

@@ -9,7 +9,6 @@ from torch import nn
 
 import pacrobust as pr
 from pacrobust.config.settings import TrainSettings
-from pacrobust.core import kernels
 from pacrobust.core.augment import Augmenter
 from pacrobust.core.device import select
 from pacrobust.core.feed import Feed
@@ -37,8 +36,8 @@ SETTINGS = {
 @pytest.fixture
 def cuda(monkeypatch):
     monkeypatch.delenv(VARIABLE, raising=False)
-    with kernels.deterministic(device := select("cuda"), True):
-        yield device
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+    return select("cuda")
 
 
 def suite(folder, out, device):

@@ -1,10 +1,13 @@
+import attrs
 import pytest
+import torch
 
 import pacrobust as pr
 from pacrobust.discovery.index import index
+from pacrobust.evaluation.scoring import missing_attacks
 from pacrobust.runner import probing
 from pacrobust.training.trainer import Trainer
-from tests.small import bench, without_timings
+from tests.small import bench, with_batch_norm, without_timings
 
 PLUGIN = """
 import pacrobust as pr
@@ -85,3 +88,27 @@ def test_an_option_that_a_later_release_adds_is_no_change_of_settings(tmp_path, 
     assert bench(tmp_path)["at", 0].probes.rows == 3
     filled = bench(tmp_path, probe__top=3)["at", 0].probes.settings
     assert filled[0] | {"top": 3} == filled[1]
+
+
+def test_going_back_to_a_default_that_is_not_stored_probes_again(tmp_path):
+    hinted = bench(tmp_path, probe__start="gradient")["at", 0].probes
+    plain = bench(tmp_path)["at", 0].probes
+    assert plain.rows == hinted.rows + 1
+    assert [table.get("start") for table in plain.settings] == ["gradient", None]
+    # A CPU has no TF32, so there is nothing new to measure.
+    assert bench(tmp_path, probe__precision="tf32")["at", 0].probes.rows == plain.rows
+
+
+def test_an_attack_around_one_with_omitted_options_is_found_in_its_own_score():
+    @attrs.frozen(kw_only=True)
+    class Around(pr.Attack):
+        inner: pr.Attack = pr.component("attack", "random")
+
+        def perturb(self, *given, **named):
+            return self.inner.perturb(*given, **named)
+
+    pr.registry.register("attack", "test-around", Around)
+    data = torch.rand(4, 1, 4, 4), torch.arange(4) % 3
+    score = pr.evaluate(with_batch_norm(), data, radius=0, attacks=Around())
+    other = Around(inner={"boundary": "inside"})
+    assert missing_attacks(score, [Around(), other]) == [other]

@@ -20,7 +20,7 @@ from pacrobust.core.splits import Splits
 from pacrobust.core.streams import Streams
 from pacrobust.core.threat import Threat
 from pacrobust.curvature.dynamics import Dynamics
-from pacrobust.curvature.measure import measure, measuring_table
+from pacrobust.curvature.measure import as_measured, measure, measuring_table
 from pacrobust.evaluation.judge import Judge
 from pacrobust.evaluation.monitor import Monitor, scored_samples
 from pacrobust.evaluation.scoring import Scorer
@@ -80,7 +80,7 @@ class Subject:
         generator, step = feed.streams.on_device("context"), len(dynamics.rates)
         context = Context(threat=self.threat, generator=generator, epoch=epoch, step=step)
         probe = measure(adopted.network, self.method, feed, context, dynamics, settings).probe
-        return probe, measuring_table(settings, feed.steps)
+        return probe, measuring_table(as_measured(settings, adopted.network.device), feed.steps)
 
     def score(self, weights: Weights | None, epoch: int) -> Score:
         """Run the final attacks and PR."""

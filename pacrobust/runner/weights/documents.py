@@ -11,6 +11,7 @@ import numpy as np
 from pacrobust.analysis.layers import LayeredProbe
 from pacrobust.config.describe import to_table
 from pacrobust.curvature.dynamics import Dynamics
+from pacrobust.curvature.measure import as_measured
 from pacrobust.results.outcomes import Outcome, PrOutcome
 from pacrobust.results.score import Score
 from pacrobust.runner.weights.factories import Factory
@@ -34,7 +35,7 @@ def probe_document(
     target: Target, clean: Score, probe: LayeredProbe, dynamics: Dynamics, warnings: Sequence[str]
 ) -> dict[str, Any]:
     """Describe a probe by the columns of the store's `/probes`."""
-    train, settings = target.config.train, target.config.probe
+    train, settings = target.config.train, as_measured(target.config.probe, target.network.device)
     cells = probe.row()
     return _about(target, clean) | {
         "method": to_table(target.config.method),
