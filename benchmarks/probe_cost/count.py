@@ -1,7 +1,8 @@
 """The arithmetic of all probes of a `cifar10-full` run, at an H100's peak rates.
 
 Passes are counted on the run's own model. How many a search takes depends on trained weights, so
-that is measured on a small trained network, at the suite's full probe settings.
+that is measured on a small trained network, at the suite's full probe settings. It is simulated
+with the CPU's hand-written rules, and the check is recounted by torch's own, which a GPU uses.
 """
 
 import math
@@ -73,8 +74,15 @@ def minutes(full: RunConfig, search_gradients: float) -> dict[str, float]:
             with landscape.measuring():
                 landscape.loss(frozen)
 
+        def check(*, lean: bool) -> None:
+            hessian = Hessian(landscape, [frozen], 0)
+            hessian.lean = lean
+            hessian.quadratic_forms(frozen, [signs[0].to(CUDA)] * probe.top)
+
         parts = {
             "search and check": (sample * search_gradients, lambda: landscape.gradient(frozen)),
+            "the check by torch's rules": (sample, lambda: check(lean=False)),
+            "less the hand-written ones": (-sample, lambda: check(lean=True)),
             "attacks": (sample + noise + 2 * probe.draws, lambda: landscape.freeze(batch)),
             "gradient noise": (noise, lambda: landscape.gradient(frozen)),
             "trace": (sample, lambda: Hessian(landscape, [frozen], 0)(signs.to(CUDA))),
