@@ -74,19 +74,6 @@ def measure(
     The Hessian's sample is the same at every probe of a run, so that a curve of λ shows the
     weights moving and not the sample. The noise's batches are new each time.
     """
-    with true_float32(network.device):
-        return _measure(network, method, feed, context, dynamics, settings, tick)
-
-
-def _measure(
-    network: Network,
-    method: Method,
-    feed: Feed,
-    context: Context,
-    dynamics: Dynamics,
-    settings: ProbeSettings,
-    tick: Callable[[], None],
-) -> Measurement:
     started, streams, step = time.perf_counter(), feed.streams, context.step
     if settings.loss == "cross-entropy":
         method = registry.create("method", "pgd-at")
@@ -186,7 +173,8 @@ def _attempt(
 ) -> T | None:
     """Do work whose failure must not cost the modes, such as a model that refuses drawn weights."""
     try:
-        return within_memory(hessian, work, modes)
+        with true_float32(hessian.landscape.network.device):  # for the vectors' own arithmetic
+            return within_memory(hessian, work, modes)
     except Exception as error:
         hessian.tick()  # raises an interrupt that a library has wrapped
         notes.append(f"{what} is missing, because of {type(error).__name__}: {error}")
