@@ -21,7 +21,7 @@ from tabulate import tabulate
 from torch import Tensor, nn
 
 import pacrobust as pr
-from pacrobust.runner.reopen import reopen
+from pacrobust.loading.run import reopen
 
 TOLERANCE = 0.5  # percentage points
 PGD_STEPS = 20

@@ -25,7 +25,7 @@ import torch
 import pacrobust as pr
 from pacrobust.results.jobs import activities
 from pacrobust.results.store import read_run
-from pacrobust.runner.folder import RunFolder
+from pacrobust.storage.folder import RunFolder
 from pacrobust.training.trainer import Trainer
 
 EPOCHS = 3

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pacrobust import registry, theory
-    from pacrobust.analysis.certificates.certifying import certify
-    from pacrobust.analysis.evaluating import evaluate
-    from pacrobust.analysis.probing import probe
-    from pacrobust.analysis.tracker import Tracker
+    from pacrobust.api.bench import bench
+    from pacrobust.api.certify import certify
+    from pacrobust.api.evaluate import evaluate
+    from pacrobust.api.probe import probe
     from pacrobust.config.options import component, option
     from pacrobust.core.batch import Batch
     from pacrobust.core.context import Context
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from pacrobust.results.probe import Probe
     from pacrobust.results.run import Run
     from pacrobust.results.score import Score
-    from pacrobust.runner.suite import bench
+    from pacrobust.tracker.tracker import Tracker
 
 __all__ = [
     "Attack",
@@ -81,10 +81,10 @@ __all__ = [
 
 _SUBMODULES = ("registry", "theory")
 _HOMES = {
-    "analysis.certificates.certifying": "certify",
-    "analysis.evaluating": "evaluate",
-    "analysis.probing": "probe",
-    "analysis.tracker": "Tracker",
+    "api.certify": "certify",
+    "api.evaluate": "evaluate",
+    "api.probe": "probe",
+    "tracker.tracker": "Tracker",
     "config.options": "component option",
     "core.batch": "Batch",
     "core.context": "Context",
@@ -100,7 +100,7 @@ _HOMES = {
     "results.probe": "Probe",
     "results.run": "Run",
     "results.score": "Score",
-    "runner.suite": "bench",
+    "api.bench": "bench",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

@@ -8,7 +8,7 @@ from torch import nn
 import pacrobust as pr
 from pacrobust.config.settings import ProbeSettings, TrainSettings
 from pacrobust.curvature.dynamics import Dynamics
-from pacrobust.curvature.measure import measure
+from pacrobust.curvature.probing import take_probe
 from tests.small import context_of, feed_of, network_of
 
 EXAMPLES, BATCH, MOMENTUM, DECAY = 512, 32, 0.9, 0.05
@@ -49,7 +49,7 @@ class Regression:
         train = TrainSettings(momentum=MOMENTUM, weight_decay=DECAY, **(train or {}))
         dynamics = Dynamics.of(train, np.array(rates or [lr]))
         settings = ProbeSettings(**{"top": 3, "noise_batches": 8, **settings})
-        return measure(*self.parts(batch_size, seed), context_of(), dynamics, settings)
+        return take_probe(*self.parts(batch_size, seed), context_of(), dynamics, settings)
 
     def spread_of_sgd(self, lr, directions, chains, steps):
         """Run torch's SGD on independent chains, and return their variance along each direction."""

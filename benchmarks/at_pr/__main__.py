@@ -13,8 +13,8 @@ from torch import Tensor
 import pacrobust as pr
 from benchmarks.at_pr.paired import Mean
 from pacrobust.core.source import SplitSource
-from pacrobust.runner.folder import folder_name
-from pacrobust.runner.reopen import Reopened, reopen
+from pacrobust.loading.run import Reopened, reopen
+from pacrobust.storage.folder import folder_name
 
 HERE = Path(__file__).parent
 RADIUS = 8 / 255

@@ -13,7 +13,7 @@ import torch
 import pacrobust as pr
 from benchmarks.gpu.pieces import pieces
 from benchmarks.gpu.schedule import Results, work_through
-from pacrobust.runner.library import data_folder
+from pacrobust.assembly.datasets import data_folder
 
 
 def main() -> int:

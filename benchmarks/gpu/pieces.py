@@ -12,7 +12,7 @@ import numpy as np
 import pacrobust as pr
 from benchmarks.gpu.schedule import Piece
 from pacrobust.config.suite import load_suite
-from pacrobust.runner.folder import folder_name
+from pacrobust.storage.folder import folder_name
 
 _TESTS = ("gpu", "cuda", "curvature")
 _TIMINGS = (

@@ -8,13 +8,13 @@ import torch
 from tabulate import tabulate
 
 from benchmarks.probe_cost import count, mini
+from pacrobust.assembly.datasets import DatasetCache, data_folder
+from pacrobust.assembly.pools import RunSetup
+from pacrobust.assembly.resolving import resolved
+from pacrobust.assembly.trainers import assemble
 from pacrobust.config.settings import RunConfig
 from pacrobust.config.suite import load_suite
 from pacrobust.core.precision import resolve_precision
-from pacrobust.runner.assembly import assemble
-from pacrobust.runner.identity import resolved
-from pacrobust.runner.library import Library, data_folder
-from pacrobust.runner.pools import RunSetup
 from pacrobust.training.trainer import Trainer
 
 CPU = torch.device("cpu")
@@ -27,14 +27,14 @@ def main() -> None:
     parser.add_argument("--data", type=Path, metavar="DIR", help="the folder that holds CIFAR-10")
     asked = parser.parse_args()
     torch.set_num_threads(1)
-    (_compare if asked.part == "mini" else _count)(Library(data_folder(asked.data)))
+    (_compare if asked.part == "mini" else _count)(DatasetCache(data_folder(asked.data)))
 
 
-def _compare(library: Library) -> None:
+def _compare(datasets: DatasetCache) -> None:
     rows = []
     print("run", *attrs.fields_dict(mini.Row), sep="\t")
-    for name, config in _runs("cifar10-mini", library).items():
-        for row in mini.compare(_trainer(config, library), config):
+    for name, config in _runs("cifar10-mini", datasets).items():
+        for row in mini.compare(_trainer(config, datasets), config):
             print(name, *(f"{cell:.4g}" for cell in attrs.astuple(row)), sep="\t", flush=True)
             rows.append(row)
     share = sum(row.seconds for row in rows) / sum(row.default_seconds for row in rows)
@@ -43,9 +43,9 @@ def _compare(library: Library) -> None:
     print(f"and in TF32 by {max(row.tf32_error for row in rows):.3%}.")
 
 
-def _count(library: Library) -> None:
-    small, full = _runs("cifar10-mini", library)["pgd-at"], _runs("cifar10-full", library)
-    trainer = _trainer(small, library)
+def _count(datasets: DatasetCache) -> None:
+    small, full = _runs("cifar10-mini", datasets)["pgd-at"], _runs("cifar10-full", datasets)
+    trainer = _trainer(small, datasets)
     while trainer.epoch < small.train.epochs:
         list(trainer.train_epoch())
     print(cost := count.search_cost(trainer, full["pgd-at"]), flush=True)
@@ -55,14 +55,14 @@ def _count(library: Library) -> None:
         print(f"\n{tabulate(table, [name, 'minutes'], floatfmt='.1f')}")
 
 
-def _runs(suite: str, library: Library) -> dict[str, RunConfig]:
-    return {run.name: run.config for run in load_suite(suite, data=library.root).runs}
+def _runs(suite: str, datasets: DatasetCache) -> dict[str, RunConfig]:
+    return {run.name: run.config for run in load_suite(suite, data=datasets.root).runs}
 
 
-def _trainer(config: RunConfig, library: Library) -> Trainer:
-    splits = library.splits(config)
+def _trainer(config: RunConfig, datasets: DatasetCache) -> Trainer:
+    splits = datasets.splits(config)
     config = resolved(config, splits, resolve_precision("auto", CPU))
-    setup = RunSetup(config=config, splits=splits, library=library, device=CPU)
+    setup = RunSetup(config=config, splits=splits, datasets=datasets, device=CPU)
     return assemble(config, 0, splits, CPU, setup)
 
 

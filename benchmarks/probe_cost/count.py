@@ -14,16 +14,16 @@ import torch
 
 import pacrobust as pr
 from benchmarks.probe_cost.search import hessian_of, search
+from pacrobust.assembly.trainers import threat_of
 from pacrobust.config.settings import RunConfig
 from pacrobust.core.network import build_network
 from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import Landscape
-from pacrobust.curvature.measure import hessian_batches
+from pacrobust.curvature.probing import hessian_batches
 from pacrobust.curvature.trace import vectors_per_batch
-from pacrobust.runner.assembly import threat_of
-from pacrobust.runner.probing import probe_steps
+from pacrobust.runs.probing import probe_steps
 from pacrobust.training.trainer import Trainer
 from tests.simulated_cuda import CUDA, Device, simulated_cuda
 

@@ -7,15 +7,15 @@ import time
 import attrs
 import torch
 
+from pacrobust.assembly.trainers import context_of
 from pacrobust.config.settings import ProbeSettings
 from pacrobust.core.network import Network
 from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import Landscape
-from pacrobust.curvature.measure import hessian_batches, top_modes
+from pacrobust.curvature.probing import hessian_batches, top_modes
 from pacrobust.curvature.subspace import Modes
-from pacrobust.runner.assembly import context_of
 from pacrobust.training.trainer import Trainer
 
 

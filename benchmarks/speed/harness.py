@@ -24,7 +24,7 @@ import torch
 
 import pacrobust as pr
 from pacrobust.core import device as devices
-from pacrobust.runner.reopen import Reopened, reopen
+from pacrobust.loading.run import Reopened, reopen
 
 OURS = "pacrobust"
 
@@ -91,7 +91,7 @@ class Contender:
 
 
 @attrs.frozen
-class Measurement:
+class ProbeResult:
     """A contender's times, the most memory that a call added, and its last result."""
 
     seconds: tuple[float, ...]
@@ -103,7 +103,7 @@ class Measurement:
         return statistics.median(self.seconds)
 
 
-Measurements = Mapping[str, Measurement]
+Measurements = Mapping[str, ProbeResult]
 
 
 @attrs.frozen
@@ -188,7 +188,7 @@ def measure(contest: Contest, bench: Bench) -> Measurements:
     for contender in contest.contenders:
         if contender.warm_up:
             contender.warm_up()
-    found: dict[str, Measurement] = {}
+    found: dict[str, ProbeResult] = {}
     for done in range(bench.repeats or contest.repeats):
         for contender in contest.contenders:
             if contender.most_repeats is None or done < contender.most_repeats:
@@ -196,7 +196,7 @@ def measure(contest: Contest, bench: Bench) -> Measurements:
     return found
 
 
-def _once(contender: Contender, bench: Bench, before: Measurement | None) -> Measurement:
+def _once(contender: Contender, bench: Bench, before: ProbeResult | None) -> ProbeResult:
     with _peak_memory(bench.device) as peak:
         started = bench.now()
         result = contender.work()
@@ -204,9 +204,9 @@ def _once(contender: Contender, bench: Bench, before: Measurement | None) -> Mea
         added = peak()
     print(f"  {contender.name}: {seconds:.3f} s", file=sys.stderr)
     if before is None:
-        return Measurement((seconds,), added, result)
+        return ProbeResult((seconds,), added, result)
     peaks = [each for each in (added, before.peak_bytes) if each is not None]
-    return Measurement((*before.seconds, seconds), max(peaks, default=None), result)
+    return ProbeResult((*before.seconds, seconds), max(peaks, default=None), result)
 
 
 @contextlib.contextmanager

@@ -14,13 +14,13 @@ from torch import Tensor
 
 import pacrobust as pr
 from benchmarks.speed.harness import Bench
+from pacrobust.assembly.trainers import threat_of
 from pacrobust.core.feed import Feed
 from pacrobust.core.network import Network, build_network
 from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import Landscape
-from pacrobust.runner.assembly import threat_of
 
 TOP = 20
 BATCH_SIZE = 128

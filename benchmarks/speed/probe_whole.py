@@ -30,7 +30,7 @@ from pacrobust.core.network import Network
 from pacrobust.curvature.dynamics import Dynamics
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import cut
-from pacrobust.curvature.measure import DEFAULT_BATCHES, measure
+from pacrobust.curvature.probing import DEFAULT_BATCHES, take_probe
 from pacrobust.results.probe import Probe
 
 _WRN_BYTES = 16 << 30
@@ -39,7 +39,7 @@ _WRN_BYTES = 16 << 30
 def _probe(network: Network, feed: Feed, method: str, **settings: object) -> Probe:
     dynamics = Dynamics.of(TrainSettings(), np.array([0.1]))
     built = pr.registry.create("method", method)
-    return measure(
+    return take_probe(
         network, built, feed, context_of(feed), dynamics, ProbeSettings(**settings)
     ).probe
 

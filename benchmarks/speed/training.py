@@ -33,7 +33,7 @@ from pacrobust.core.network import Network, build_network
 from pacrobust.core.precision import has_bfloat16, resolve_precision
 from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
-from pacrobust.runner.reopen import Reopened
+from pacrobust.loading.run import Reopened
 from pacrobust.training.acceleration import VARIABLE
 from pacrobust.training.trainer import Trainer
 

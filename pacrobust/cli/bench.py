@@ -69,12 +69,12 @@ def bench(
         **{"requeues": requeues, "wait": wait or None},
     }
     placement = Placement.of(jobs, executor, {k: v for k, v in slurm.items() if v is not None})
-    from pacrobust.runner.display import showing
-    from pacrobust.runner.forecast import forecast
-    from pacrobust.runner.suite import Campaign
+    from pacrobust.core.display import showing
+    from pacrobust.suites.dry_run import forecast
+    from pacrobust.suites.suite_run import SuiteRun
 
-    with showing() as display:
-        campaign = Campaign.prepare(
+    with showing() as progress:
+        suite_run = SuiteRun.prepare(
             suite,
             out=out,
             data=data,
@@ -85,13 +85,13 @@ def bench(
             plugins=plugin or (),
             placement=placement,
         )
-        well = dry_run or campaign.run(display)
+        well = dry_run or suite_run.run(progress)
         if dry_run:
-            text = forecast(campaign, display)
-        elif campaign.detached:
-            text = f"To follow the runs: pacrobust status {shlex.quote(str(campaign.out))}"
+            text = forecast(suite_run, progress)
+        elif suite_run.detached:
+            text = f"To follow the runs: pacrobust status {shlex.quote(str(suite_run.out))}"
         else:
-            text = _summary(campaign.results())
+            text = _summary(suite_run.results())
     print(text)
     if not well:
         raise typer.Exit(RUN_FAILED)
@@ -107,8 +107,8 @@ def download(
     plugin: flags.Plugin = None,
 ) -> None:
     """Fetch a suite's datasets and pretrained weights, for nodes without internet."""
-    from pacrobust.runner.display import showing
-    from pacrobust.runner.fetching import fetch
+    from pacrobust.core.display import showing
+    from pacrobust.suites.downloads import fetch
 
     flags.load_plugins(plugin)
     with showing():

@@ -86,7 +86,7 @@ def _suite(name: str, data: Path | None) -> str:
 
     Paths are absolute, so that the file means the same wherever it is saved.
     """
-    from pacrobust.runner.library import data_folder
+    from pacrobust.assembly.datasets import data_folder
 
     suite = load_suite(name, data=data_folder(data))
     runs = {

@@ -83,24 +83,24 @@ def certify(
     if not is_file:
         more = {"normalization": normalization, "trained-on": trained_on, "out": out, "seed": seed}
         _check_for_runs(overrides, more)
+    from pacrobust.api.certify_file import certify_file
+    from pacrobust.api.certify_runs import certify_runs
+    from pacrobust.assembly.datasets import DatasetCache, data_folder
     from pacrobust.core.device import select
+    from pacrobust.core.display import showing
+    from pacrobust.loading.request import Request
     from pacrobust.results.loading import run_folders
     from pacrobust.results.run import describe_certificates
-    from pacrobust.runner.certify_file import certify_file
-    from pacrobust.runner.certify_stored import certify_runs
-    from pacrobust.runner.display import showing
-    from pacrobust.runner.library import Library, data_folder
-    from pacrobust.runner.weights.request import Request
 
     flags.load_plugins(plugin)
-    with showing() as display:
+    with showing() as progress:
         if is_file:
             request = Request(source, weights, normalization, overrides, data, device, seed)
-            certified, path = certify_file(request, (out or Path("certificates")), display)
+            certified, path = certify_file(request, (out or Path("certificates")), progress)
             text = f"{certified}\n  Its networks and inputs are in {path}."
         else:
-            library = Library(data_folder(data))
-            made = certify_runs(run_folders(source), overrides, library, select(device), display)
+            datasets = DatasetCache(data_folder(data))
+            made = certify_runs(run_folders(source), overrides, datasets, select(device), progress)
             text = "\n\n".join(describe_certificates([run], only=name) for run, name in made)
     print(text)
 

@@ -12,9 +12,9 @@ from typing import Annotated, Any
 
 import typer
 
+from pacrobust.core import signals
+from pacrobust.core.faults import cause_of
 from pacrobust.errors import InputError, PacrobustError
-from pacrobust.runner import signals
-from pacrobust.runner.faults import cause_of
 
 RUN_FAILED = 1
 BAD_INPUT = 2

@@ -16,9 +16,9 @@ from pacrobust.config.tables import Table, merge, nest
 from pacrobust.errors import InputError
 
 if TYPE_CHECKING:
+    from pacrobust.loading.restoring import Restored
+    from pacrobust.loading.target import Target
     from pacrobust.results.score import Score
-    from pacrobust.runner.weights.restoring import Restored
-    from pacrobust.runner.weights.target import Target
 
 commands = typer.Typer()
 log = logging.getLogger("pacrobust")
@@ -100,20 +100,20 @@ def evaluate(
     attacks = [Override.parse(f"evaluate.attacks={each}").value for each in attack or ()]
     overrides = _overrides(model, dataset, radius, norm, {}, set_)
     overrides[:0] = [Override("evaluate.attacks", attacks)] if attacks else []
-    from pacrobust.runner.display import showing
-    from pacrobust.runner.weights import documents
-    from pacrobust.runner.weights.opening import open_target
-    from pacrobust.runner.weights.request import Request
-    from pacrobust.runner.weights.scoring import score_target
+    from pacrobust.cli import documents
+    from pacrobust.core.display import showing
+    from pacrobust.loading.opening import open_target
+    from pacrobust.loading.request import Request
+    from pacrobust.loading.scoring import score_target
 
     flags.load_plugins(plugin)
     request = Request(source, weights, normalization, overrides, data, device, seed)
     request.check_keys(_EVALUATE_KEYS, "evaluate")
-    with showing() as display:
+    with showing() as progress:
         target = open_target(request)
         score = score_target(
             target,
-            display,
+            progress,
             lambda clean: _announce(target, clean, json),
             attacks=True,
             pr=pr or bool(request.sets("evaluate.pr")),
@@ -166,19 +166,19 @@ def probe(
     own = {"method": method, "train.lr": lr, "probe.top": top}
     own["probe.density"] = str(_DENSITY_STEPS) if density else None
     overrides, checking = _take_check(_overrides(model, dataset, radius, norm, own, set_), check)
-    from pacrobust.analysis.check.procedure import require_checkable
-    from pacrobust.analysis.layers import with_layers
-    from pacrobust.runner.display import showing
-    from pacrobust.runner.weights import documents, saving
-    from pacrobust.runner.weights.opening import open_target
-    from pacrobust.runner.weights.request import Request
-    from pacrobust.runner.weights.restoring import check_restored, probe_restored, restore
-    from pacrobust.runner.weights.scoring import score_target
+    from pacrobust.cli import documents, probe_files
+    from pacrobust.core.display import showing
+    from pacrobust.curvature.layers import with_layers
+    from pacrobust.loading.opening import open_target
+    from pacrobust.loading.request import Request
+    from pacrobust.loading.restoring import check_restored, probe_restored, restore
+    from pacrobust.loading.scoring import score_target
+    from pacrobust.posterior_check.procedure import require_checkable
 
     flags.load_plugins(plugin)
     request = Request(source, weights, normalization, overrides, data, device, seed)
     request.check_keys(_PROBE_KEYS, "probe")
-    with showing() as display:
+    with showing() as progress:
         target = open_target(request)
         if target.origin is None and not request.sets("train.lr"):
             raise InputError(
@@ -186,21 +186,21 @@ def probe(
                 "Add --lr."
             )
         if out:
-            saving.claim(out)
+            probe_files.claim(out)
         clean = score_target(
-            target, display, lambda score: _announce(target, score, json), attacks=False, pr=False
+            target, progress, lambda score: _announce(target, score, json), attacks=False, pr=False
         )
-        restored = restore(target, display)
+        restored = restore(target, progress)
         if checking:
             require_checkable(restored.dynamics, target.config.probe)
         _say(conditions := _conditions(target, restored), json)
         for warning in restored.warnings:
             log.warning("%s", warning)
-        first = probe_restored(target, restored, display)
+        first = probe_restored(target, restored, progress)
         found = with_layers(first)
         if checking:  # it is slow, so the probe is shown first
             _say(f"\n{found}\n", json)
-            done = check_restored(target, restored, first, checking, display)
+            done = check_restored(target, restored, first, checking, progress)
             found = attrs.evolve(found, check=done)
     warnings = [*clean.warnings, *restored.warnings, *found.notes]
     document = documents.probe_document(target, clean, found, restored.dynamics, warnings)
@@ -208,7 +208,7 @@ def probe(
     print(text if json else found.check or f"\n{found}", flush=True)
     if out:
         about = "; ".join(f"{target}\n{conditions}".splitlines())
-        written = saving.save_probe(out, found, text, about)
+        written = probe_files.save_probe(out, found, text, about)
         typer.echo(f"Wrote {', '.join(path.name for path in written)} to {out}", err=True)
 
 

@@ -73,10 +73,10 @@ class Network(nn.Module):
 
     def measuring_copy(self) -> Self:
         """Return a float32 copy in eval mode, which a measurement is free to change."""
-        twin = copy.deepcopy(self)
-        twin.precision = "float32"
-        twin.zero_grad(set_to_none=True)
-        return twin.eval()
+        clone = copy.deepcopy(self)
+        clone.precision = "float32"
+        clone.zero_grad(set_to_none=True)
+        return clone.eval()
 
     def _set_layout(self, layout: torch.memory_format) -> None:
         self.layout = layout

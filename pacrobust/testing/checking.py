@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from pacrobust.assembly.datasets import data_folder
 from pacrobust.config.describe import name_of
 from pacrobust.core import kernels
 from pacrobust.core.data import Spec
@@ -13,7 +14,6 @@ from pacrobust.core.device import select
 from pacrobust.core.interfaces import Attack, Dataset, Estimator, Method, Model
 from pacrobust.core.precision import true_float32
 from pacrobust.errors import InputError
-from pacrobust.runner.library import data_folder
 from pacrobust.testing.case import Case, Checks
 from pacrobust.testing.contracts import attack, dataset, estimator, method, model, options, suite
 from pacrobust.testing.offline import offline

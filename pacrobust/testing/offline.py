@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import NoReturn
 from unittest import mock
 
+from pacrobust.assembly.datasets import DatasetCache
 from pacrobust.core.data import Data
 from pacrobust.core.interfaces import Dataset
 from pacrobust.errors import MissingDataError
-from pacrobust.runner.library import Library
 from pacrobust.testing.verdicts import CannotRun, FaultError
 
 
-class OfflineLibrary(Library):
+class OfflineLibrary(DatasetCache):
     """A data folder that skips the check where a run would download."""
 
     def load(self, dataset: Dataset) -> Data:

@@ -3,6 +3,8 @@
 import attrs
 import torch
 
+from pacrobust.assembly.pools import RunSetup
+from pacrobust.assembly.trainers import assemble
 from pacrobust.config.settings import RunConfig, ThreatSettings, TrainSettings
 from pacrobust.core.batch import Batch
 from pacrobust.core.context import Context
@@ -10,8 +12,6 @@ from pacrobust.core.contract import checked_batch
 from pacrobust.core.interfaces import Method
 from pacrobust.core.splits import make_splits
 from pacrobust.core.threat import Threat
-from pacrobust.runner.assembly import assemble
-from pacrobust.runner.pools import RunSetup
 from pacrobust.testing.case import Case
 from pacrobust.testing.offline import OfflineLibrary
 from pacrobust.testing.samples import LINF, RandomImages, SmallNetwork
@@ -45,7 +45,7 @@ def new_trainer(case: Case[Method], threat: Threat = LINF, smoothing: float = 0.
     setup = RunSetup(
         config=config,
         splits=splits,
-        library=OfflineLibrary(case.data),
+        datasets=OfflineLibrary(case.data),
         device=case.device,
         teach=lambda _config, pool, _key: torch.arange(len(pool)) % case.spec.classes,
     )

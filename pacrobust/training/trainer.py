@@ -119,16 +119,16 @@ class Trainer:
             losses = self.method.backward(self.network, batch, context)
         return checked_losses(self.method, losses, batch).detach()
 
-    def twin(self) -> "Trainer":
+    def clone(self) -> "Trainer":
         """Return a copy with its own weights, optimiser and state, and no average."""
-        twin = copy.copy(self)
-        twin.network = copy.deepcopy(self.network)
+        clone = copy.copy(self)
+        clone.network = copy.deepcopy(self.network)
         # A module may copy itself without telling `deepcopy` which new tensor replaces which old.
-        pairs = zip(self.network.parameters(), twin.network.parameters(), strict=True)
+        pairs = zip(self.network.parameters(), clone.network.parameters(), strict=True)
         known = {id(old): new for old, new in pairs}
-        twin.optimizer, twin.state = copy.deepcopy((self.optimizer, self.state), known)
-        twin.average = twin._captured = None  # a recorded graph holds the original's weights
-        return twin
+        clone.optimizer, clone.state = copy.deepcopy((self.optimizer, self.state), known)
+        clone.average = clone._captured = None  # a recorded graph holds the original's weights
+        return clone
 
     def state_dict(self) -> dict[str, Any]:
         """Return all that is needed to go on from the end of this epoch."""

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import pacrobust as pr
 from pacrobust.cli.app import app
-from pacrobust.runner.lock import locked
+from pacrobust.storage.lock import locked
 from tests.small import bench
 
 QUICK = ("--set", "draws=20", "--set", "epochs=1")

@@ -15,11 +15,11 @@ from typer.testing import CliRunner
 import pacrobust as pr
 from pacrobust.cli.app import app
 from pacrobust.config.layers import Override
-from pacrobust.runner.display import Display
-from pacrobust.runner.weights.matching import match
-from pacrobust.runner.weights.opening import open_target
-from pacrobust.runner.weights.request import Request
-from pacrobust.runner.weights.restoring import restore
+from pacrobust.core.progress import Progress
+from pacrobust.loading.keys import match
+from pacrobust.loading.opening import open_target
+from pacrobust.loading.request import Request
+from pacrobust.loading.restoring import restore
 from tests.cli.published import PreAct, Wide, published
 from tests.small import bench
 
@@ -154,7 +154,7 @@ def test_a_restored_trainer_goes_on_as_the_run_would_have(tmp_path):
     for out, epochs in (("short", 1), ("long", 2)):
         bench(tmp_path, out, train__epochs=epochs, probe__every=0, evaluate__every=0)
     target = open_target(Request(tmp_path / "short/at-seed0", device="cpu"))
-    restored = restore(target, Display())
+    restored = restore(target, Progress())
     trainer = restored.trainer
     trainer.rates = np.full(2 * trainer.feed.steps, restored.dynamics.lr)
     list(trainer.train_epoch())

@@ -11,14 +11,14 @@ import typer
 
 import pacrobust as pr
 from pacrobust import testing
-from pacrobust.analysis.certificates.certified import Certified
-from pacrobust.analysis.layers import LayeredProbe
+from pacrobust.certificates.certified import Certified
 from pacrobust.cli.app import app
 from pacrobust.config.check import CheckSettings
 from pacrobust.config.describe import options_of
 from pacrobust.config.settings import RunConfig
 from pacrobust.config.structure import fields_of
 from pacrobust.config.suite import SuiteFile
+from pacrobust.curvature.layers import LayeredProbe
 from pacrobust.discovery.index import BUILT_IN, index
 from pacrobust.hookspecs import KINDS, Hooks
 from pacrobust.results import check
@@ -78,8 +78,8 @@ def _object(name, value):
 
 
 RETURNED = (
-    "pacrobust.analysis.layers",
-    "pacrobust.analysis.certificates",
+    "pacrobust.curvature.layers",
+    "pacrobust.certificates",
     "pacrobust.results",
     "pacrobust.theory",
     "pacrobust.testing",

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import pacrobust as pr
 from pacrobust.config.layers import Override, keys_of
 from pacrobust.config.suite import load_suite
-from pacrobust.runner import sizes
-from pacrobust.runner.suite import Campaign
+from pacrobust.suites import size_checks
+from pacrobust.suites.suite_run import SuiteRun
 from tests.small import SUITE
 
 PLAIN = '[defaults]\ndataset = "digits"\nmodel = "mlp"\n[runs."müller 实验"]\nmethod = "pgd-at"\n'
@@ -26,7 +26,7 @@ def prepare(tmp_path_factory):
         path = folder / "suite.toml"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         overrides = [Override.parse(text) for text in sets]
-        return Campaign.prepare(path, out=folder / "out", data=folder, overrides=overrides)
+        return SuiteRun.prepare(path, out=folder / "out", data=folder, overrides=overrides)
 
     return prepare
 
@@ -59,8 +59,8 @@ def test_a_radius_is_taken_as_typed(prepare, typed, radius):
 def test_the_suite_the_data_and_the_output_may_start_from_home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "my suite.toml").write_text(PLAIN, encoding="utf-8")
-    campaign = Campaign.prepare("~/my suite.toml", out="~/my runs", data="~/my data")
-    assert (campaign.out, campaign.library.root) == (tmp_path / "my runs", tmp_path / "my data")
+    suite_run = SuiteRun.prepare("~/my suite.toml", out="~/my runs", data="~/my data")
+    assert (suite_run.out, suite_run.datasets.root) == (tmp_path / "my runs", tmp_path / "my data")
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_what_is_past_a_limit_is_refused(prepare, name):
 
 
 def test_a_model_of_too_many_tensors_is_refused(prepare, monkeypatch):
-    monkeypatch.setattr(sizes, "MAX_TENSORS", 5)
+    monkeypatch.setattr(size_checks, "MAX_TENSORS", 5)
     prepare(PLAIN + "model.widths = [4]")
     with pytest.raises(pr.InputError, match="in 5 tensors"):
         prepare(PLAIN + "model.widths = [4, 4]")

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 import pacrobust as pr
-from pacrobust.curvature import bound, measure
+from pacrobust.curvature import bound, probing
 
 IMAGES = torch.rand(64, 1, 4, 4, generator=torch.Generator().manual_seed(0))
 DATA = IMAGES, IMAGES[:, 0, 0, :3].argmax(1)
@@ -54,7 +54,7 @@ def test_a_probe_fits_a_device_with_no_room_for_its_modes(products, expected, si
 
 @pytest.mark.parametrize(
     ("owner", "stage"),
-    [(measure, "noise_along"), (bound, "estimate"), (bound, "with_draws"), (measure, "_density")],
+    [(probing, "noise_along"), (bound, "estimate"), (bound, "with_draws"), (probing, "_density")],
 )
 def test_modes_that_were_found_on_the_device_make_room_for_a_later_stage(
     owner, stage, expected, simulated, monkeypatch, caplog

@@ -9,8 +9,8 @@ from torch import nn
 import pacrobust as pr
 from pacrobust.config.settings import ProbeSettings, TrainSettings
 from pacrobust.curvature.dynamics import Dynamics
-from pacrobust.curvature.measure import measure
 from pacrobust.curvature.posterior import Posterior
+from pacrobust.curvature.probing import take_probe
 from pacrobust.curvature.subspace import Modes
 from pacrobust.curvature.trace import hessian_trace
 from pacrobust.results.bound import TERMS
@@ -25,7 +25,7 @@ def measured(build=small.with_batch_norm, method="standard", radius=0.1, **setti
     settings = ProbeSettings(**{"top": 3, "noise_batches": 6, **settings})
     method = pr.registry.create("method", method) if isinstance(method, str) else method
     feed, context = small.feed_of(small.random_split(26), 10), small.context_of(radius)
-    return measure(small.network_of(build), method, feed, context, dynamics, settings)
+    return take_probe(small.network_of(build), method, feed, context, dynamics, settings)
 
 
 def test_the_trace_is_unbiased_its_error_is_honest_and_the_modes_lower_it():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pacrobust as pr
-from pacrobust.runner.folder import RunFolder
+from pacrobust.storage.folder import RunFolder
 from tests import small
 from tests.dataset_files import encode
 from tests.plugin_files import run, site_fixture  # noqa: F401

@@ -14,7 +14,7 @@ from pacrobust.core.interfaces import Method, Wrapper
 from pacrobust.core.modes import norm_layers
 from pacrobust.core.threat import Threat
 from pacrobust.curvature.landscape import Landscape
-from pacrobust.runner import checkpoint
+from pacrobust.storage import checkpoint
 from pacrobust.testing import effects
 from pacrobust.testing.case import Case, Checks
 from pacrobust.testing.derivatives import check_second_derivatives

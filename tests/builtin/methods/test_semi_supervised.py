@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import pacrobust as pr
-from pacrobust.runner import checkpoint
-from pacrobust.runner.reopen import reopen
-from pacrobust.runner.teacher import Teachers
+from pacrobust.assembly.teachers import Teachers
+from pacrobust.loading.run import reopen
+from pacrobust.storage import checkpoint
 from pacrobust_builtin.methods.mixture import Mixture
 from tests.small import bench, feed_of, random_split, same_weights
 

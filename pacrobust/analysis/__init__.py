@@ -1,1 +1,0 @@
-"""What is done with a trained network, or with a user's own."""

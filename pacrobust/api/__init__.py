@@ -1,0 +1,1 @@
+"""The Python entry points: each turns its arguments into one call of the engine."""

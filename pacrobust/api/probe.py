@@ -1,0 +1,143 @@
+"""`pacrobust.probe`: curvature, gradient noise and SGD's posterior at a user's weights."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import attrs
+import numpy as np
+import torch
+from torch import nn
+from torch.utils.data import DataLoader
+
+from pacrobust.api.evaluate import Named
+from pacrobust.config.check import CheckSettings
+from pacrobust.config.settings import Augmentation, ProbeSettings, Statistics, TrainSettings
+from pacrobust.config.structure import at_key, build, build_component
+from pacrobust.core.context import Context
+from pacrobust.core.interfaces import Estimator, Method
+from pacrobust.core.progress import Progress
+from pacrobust.core.threat import Threat
+from pacrobust.curvature.dynamics import Dynamics
+from pacrobust.curvature.layers import LayeredProbe, with_layers
+from pacrobust.curvature.probing import take_probe
+from pacrobust.errors import RobustnessWarning
+from pacrobust.loading.examples import UserData, read_examples
+from pacrobust.loading.feeding import feed_of
+from pacrobust.loading.module import adopt, with_gradients
+from pacrobust.posterior_check.procedure import check_posterior, require_checkable
+from pacrobust.training.trainer import Trainer
+
+
+def probe(
+    model: nn.Module,
+    data: UserData,
+    *,
+    radius: float | str,
+    lr: float,
+    momentum: float,
+    weight_decay: float,
+    batch_size: int,
+    top: int = 20,
+    method: Method | Named | None = None,
+    norm: Literal["linf", "l2"] = "linf",
+    augment: Sequence[Augmentation] = (),
+    batches: int | None = None,
+    noise_batches: int | None = None,
+    estimator: Estimator | Named = "lanczos",
+    start: Literal["random", "gradient"] = "random",
+    precision: Literal["float32", "tf32"] = "float32",
+    tolerance: float = 0.01,
+    statistics: Statistics = "batch",
+    trace_vectors: int = 32,
+    prior_std: float = 0.05,
+    draws: int = 8,
+    density: int = 0,
+    density_starts: int = 4,
+    check: bool | Mapping[str, Any] = False,
+    seed: int = 0,
+    device: str | torch.device | None = None,
+) -> LayeredProbe:
+    """Measure the top modes of a training loss on a copy of a model.
+
+    The modes are those of the parameters that require a gradient. σ² is what heavy-ball SGD with
+    these settings would have there.
+
+    Args:
+        model: From images in [0, 1] to logits. Any normalisation belongs inside it.
+        data: The training examples: (images, labels), a Dataset or a DataLoader.
+        radius: The largest perturbation, such as `8 / 255`. 0 probes the clean loss.
+        lr: SGD's learning rate.
+        momentum: SGD's momentum.
+        weight_decay: SGD's weight decay, which the eigenvalues include.
+        batch_size: The size of a training batch, on which the gradient noise depends.
+        top: How many of the largest eigenvalues to find.
+        method: Whose loss to probe. The default is "pgd-at".
+        norm: The norm of the radius.
+        augment: Augmentation that training applies after the data's own transform.
+        batches: Batches in the Hessian's sample. The default is 128, or one epoch if shorter.
+        noise_batches: Batches that measure gradient noise. The default is `batches`, or 128.
+        estimator: The eigenvalue solver.
+        start: Its first vector. The sample's gradient saves a few products when `top` is small.
+        precision: Of the attacks, gradients and Hessian-vector products, on a device with TF32.
+        tolerance: A mode has converged if ‖Hv − λv‖/|λ| is at most this.
+        statistics: Batch norm's. SGD steps under "batch".
+        trace_vectors: Random vectors for Tr H. With 0 there is no estimated bound.
+        prior_std: The spread of that bound's prior.
+        draws: Pairs of weights that are drawn from its posterior and attacked anew.
+        density: Lanczos steps, from each start, for the spectral density. 0 leaves it out.
+        density_starts: Its random starts.
+        check: Also run real SGD on a copy, and compare it with σ². That takes thousands of steps.
+            A mapping gives the check's settings, such as `{"order": "reshuffled"}`.
+        seed: Seeds the samples. The global generators are left as they were.
+        device: Where the copy runs. The default is where the model is.
+    """
+    threat = build(Threat, {"norm": norm, "radius": radius})
+    sgd = {"lr": lr, "momentum": momentum, "weight_decay": weight_decay, "batch_size": batch_size}
+    train = build(TrainSettings, {**sgd, "augment": augment})
+    sample = {"batches": batches, "noise_batches": noise_batches, "statistics": statistics}
+    solver = {"top": top, "estimator": estimator, "start": start, "tolerance": tolerance}
+    bound = {"trace_vectors": trace_vectors, "prior_std": prior_std, "draws": draws}
+    spectrum = {"density": density, "density_starts": density_starts}
+    settings = build(ProbeSettings, sample | solver | bound | spectrum | {"precision": precision})
+    chosen = method_for(method, threat)
+    with at_key("check"):
+        checking = None if check is False else build(CheckSettings, {} if check is True else check)
+    with with_gradients():
+        examples = read_examples(data, training=True)
+        adopted = adopt(model, examples, device)
+        for text in adopted.warnings:
+            warnings.warn(text, RobustnessWarning, stacklevel=2)
+        feed = feed_of(adopted, examples.split, chosen, train, seed)
+        context = Context(threat=threat, generator=feed.streams.on_device("context"))
+        dynamics = Dynamics.of(train, np.array([train.lr]))
+        if isinstance(data, DataLoader) and data.drop_last and len(feed.source) >= batch_size:
+            dynamics = attrs.evolve(dynamics, epoch_steps=len(feed.source) // train.batch_size)
+        if checking:
+            require_checkable(dynamics, settings)
+        first = take_probe(adopted.network, chosen, feed, context, dynamics, settings)
+        found = with_layers(first)
+        if checking:
+            trainer = Trainer(adopted.network.measuring_copy(), chosen, feed, threat, train)
+            done = check_posterior(
+                first, trainer, context, dynamics, settings, checking, Progress()
+            )
+            found = attrs.evolve(found, check=done)
+    if not found.converged.all():
+        warnings.warn(
+            f"{np.sum(~found.converged)} of {top} modes did not converge, so their figures are no "
+            "answers; see `converged`. Give the estimator more products.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    for text in found.notes:
+        warnings.warn(text, RuntimeWarning, stacklevel=2)
+    return found
+
+
+def method_for(method: Method | Named | None, threat: Threat) -> Method:
+    """Return the named method, or by default the one whose loss is cross-entropy at the threat."""
+    default = "pgd-at" if threat.radius else "standard"
+    with at_key("method"):
+        built: Method = build_component("method", default if method is None else method)
+    return built

@@ -1,0 +1,122 @@
+"""What the runner does for a method before training: pools, and their labels."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable
+
+import attrs
+import numpy as np
+import torch
+from torch import Tensor
+
+from pacrobust.assembly.datasets import DatasetCache
+from pacrobust.config.describe import name_of, to_table
+from pacrobust.config.settings import RunConfig
+from pacrobust.core.data import Spec, Split
+from pacrobust.core.interfaces import Dataset, Method
+from pacrobust.core.source import Source, SplitSource
+from pacrobust.core.splits import Splits, check_split, sample
+from pacrobust.errors import InputError, suggest
+
+log = logging.getLogger("pacrobust")
+
+_LEAK_SHARE = 0.01
+
+Teach = Callable[[RunConfig, Split, str], Tensor]
+"""From a teacher's run, the images to label and the request's key, to their labels."""
+
+
+@attrs.define(kw_only=True, eq=False)
+class RunSetup:
+    """The `Setup` of one run.
+
+    Attributes:
+        teach: Gives labels. Without it this is a rehearsal, which checks the pools, trains no
+            teacher and labels everything 0.
+        labels: The labels given so far, which the checkpoint keeps.
+        fingerprints: Those of the splits that the method asked for.
+        wants_teacher: Whether it asked for labels.
+    """
+
+    config: RunConfig
+    splits: Splits
+    datasets: DatasetCache
+    device: torch.device
+    teach: Teach | None = None
+    labels: dict[str, Tensor] = attrs.Factory(dict)
+    fingerprints: dict[str, str] = attrs.Factory(dict)
+    wants_teacher: bool = False
+
+    @property
+    def spec(self) -> Spec:
+        return self.splits.spec
+
+    def split(self, name: str, dataset: Dataset | None = None) -> Split:
+        if dataset is None:
+            offered = {"spare": self.splits.spare, **self.splits.data.extra}
+        else:
+            data = self.datasets.load(dataset)
+            train = sample(data.train, dataset.train_size, "The pool's train_size")
+            test = sample(data.test, dataset.test_size, "The pool's test_size")
+            offered = {"train": train, "test": test, **data.extra}
+        owner = name_of(dataset or self.config.dataset)
+        if name not in offered:
+            raise InputError(
+                f"'{owner}' offers no split '{name}' here. {suggest(name, offered)} Some splits "
+                f"need an option: see `pacrobust show dataset {owner}`."
+            )
+        self.fingerprints[f"pool {owner} {name}"] = offered[name].fingerprint()
+        return offered[name]
+
+    def label(self, split: Split, teacher: Method) -> Split:
+        pool = split.with_labels(None)
+        self._check(pool)
+        self.wants_teacher = True
+        train = attrs.evolve(self.config.train, ema=0.0, keep=())
+        config = attrs.evolve(self.config, method=teacher, train=train)
+        request = [to_table(getattr(config, key), path=lambda _: "") for key in ("method", "model")]
+        key = _hash([*request, pool.fingerprint()])
+        if key not in self.labels:
+            if self.teach is None:
+                return pool.with_labels(np.zeros(len(pool), np.int64))
+            self.labels[key] = self.teach(config, pool, key)
+        return pool.with_labels(self.labels[key].numpy())
+
+    def source(self, split: Split) -> Source:
+        self._check(split)
+        if self.teach is None:
+            self._check_leak(split)
+        return SplitSource(split, self.device, resident=None if self.teach else False)
+
+    def _check(self, pool: Split) -> None:
+        if not len(pool):
+            raise InputError(
+                "The pool has no images. The spare ones are those beyond dataset.train_size: "
+                "set that, or name another pool."
+            )
+        check_split(pool, self.spec, "The pool")
+
+    def _check_leak(self, pool: Split) -> None:
+        """Refuse a pool that holds the images which the run is scored on."""
+        pooled = _image_hashes(pool)
+        for name in ("validation", "test"):
+            held = _image_hashes(getattr(self.splits, name))
+            shared = int(np.isin(held, pooled).sum())
+            message = f"The pool holds {shared} of the run's {len(held)} {name} images."
+            if shared > _LEAK_SHARE * len(held):
+                raise InputError(f"{message} Their scores would be too high; use another pool.")
+            if shared:
+                log.warning("%s", message)
+
+
+def _image_hashes(split: Split) -> np.typing.NDArray[np.int64]:
+    hashes = []
+    for chunk in split.chunks():
+        pixels = chunk if chunk.dtype == np.uint8 else (chunk * 255).round().astype(np.uint8)
+        hashes += [hash(image.tobytes()) for image in pixels]
+    return np.array(hashes, np.int64)
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

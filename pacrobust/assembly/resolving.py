@@ -1,0 +1,47 @@
+"""What a config leaves to the data, the hardware and the files that it names."""
+
+import hashlib
+from pathlib import Path
+
+import attrs
+
+from pacrobust.config.describe import walk
+from pacrobust.config.settings import RunConfig
+from pacrobust.core.splits import Splits
+from pacrobust.errors import MissingDataError
+
+
+def resolved(config: RunConfig, splits: Splits, precision: str) -> RunConfig:
+    """Fill in the two training settings whose defaults depend on the data and the hardware."""
+    train = config.train
+    return attrs.evolve(
+        config,
+        train=attrs.evolve(
+            train,
+            augment=splits.data.augment if train.augment is None else train.augment,
+            precision=precision if train.precision == "auto" else train.precision,  # type: ignore[arg-type]
+        ),
+    )
+
+
+def file_fingerprints(config: RunConfig) -> dict[str, str]:
+    """Hash the files that the model's and the method's options name. Each must exist."""
+    found: dict[str, str] = {}
+    for table in ("model", "method"):
+        for key, value in walk(getattr(config, table), table):
+            if isinstance(value, Path):
+                if not value.exists():
+                    raise MissingDataError(f"{key} names {value}, which does not exist.")
+                found[key] = found.get(key, "") + _digest(value)
+    return found
+
+
+def _digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+        inside = file.relative_to(path)
+        if file.is_file() and not any(part.startswith(".") for part in inside.parts):
+            with file.open("rb") as content:
+                digest.update(inside.as_posix().encode())
+                digest.update(hashlib.file_digest(content, "sha256").digest())
+    return digest.hexdigest()[:16]

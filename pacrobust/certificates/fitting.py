@@ -1,0 +1,164 @@
+"""Training the posterior against the bound, through any method's `perturb` and `backward`."""
+
+import math
+from typing import Any
+
+import attrs
+import torch
+from torch import Tensor
+
+from pacrobust.certificates.gaussian import Gaussian, assign, random_weights
+from pacrobust.certificates.journal import Journal
+from pacrobust.certificates.risk import ErrorCounter
+from pacrobust.certificates.task import CertificateTask
+from pacrobust.core.batch import Batch
+from pacrobust.core.context import Context
+from pacrobust.core.contract import checked_batch, checked_losses
+from pacrobust.core.feed import Feed
+from pacrobust.core.network import Network
+from pacrobust.core.source import SplitSource
+from pacrobust.errors import DivergedError
+from pacrobust.theory import maurer_bound
+
+_STEPS_BETWEEN_SCORES = 10
+_MEMORY = 0.8
+
+
+@attrs.define
+class _Progress:
+    """Where training stands. `risk` and `loss` are running means, and `price` follows from them."""
+
+    epoch: int = 0
+    step: int = 0
+    risk: float = 0.0
+    loss: float = 0.0
+    price: float = 0.0
+    state: dict[str, Any] = attrs.Factory(dict)
+
+
+class Fitter:
+    """Minimises kl⁻¹(error, complexity), with the method's loss standing in for the error.
+
+    The posterior is held in the prior's units: w = w₀ + s·(shift + e^log_scale·ε). Each step
+    writes one draw into an ordinary network, so a method sees what it sees in ordinary training,
+    and the chain rule carries its gradient back to the Gaussian.
+    """
+
+    def __init__(
+        self, task: CertificateTask, network: Network, prior: Gaussian, source: SplitSource
+    ) -> None:
+        self._task, self._prior, self._source = task, prior, source
+        self._counter = ErrorCounter(network, task)
+        self._network = network.measuring_copy()
+        self._weights = list(random_weights(self._network).values())
+        self._values = prior.mean.new_zeros(2, len(prior.mean))
+        self._optimizer = torch.optim.Adam([self._values])
+        self._progress = _Progress()
+
+    def fit(self, journal: Journal, key: str) -> Gaussian:
+        """Return the posterior after all its epochs."""
+        settings = self._task.settings
+        if saved := journal.load(key):
+            self._values.copy_(saved["values"])
+            self._optimizer.load_state_dict(
+                {**self._optimizer.state_dict(), "state": saved["adam"]}
+            )
+            self._progress = _Progress(**saved["progress"])
+        if self._progress.epoch < settings.epochs:
+            feed = self._feed()
+            with journal.stage("posterior", settings.epochs * feed.steps - self._progress.step):
+                while self._progress.epoch < settings.epochs:
+                    self._train_epoch(feed, journal)
+                    journal.save(key, self._state(), final=self._progress.epoch == settings.epochs)
+        return self._posterior()
+
+    def _feed(self) -> Feed:
+        task = self._task
+        with task.streams.as_global("prepare"):
+            setup = task.setup(self._source.split, rehearsal=False)
+            source = task.method.prepare(self._source, setup)
+        return Feed(source, task.settings.batch_size, task.streams)
+
+    def _train_epoch(self, feed: Feed, journal: Journal) -> None:
+        task, progress = self._task, self._progress
+        generator = task.streams.on_device("posterior", progress.epoch)
+        with torch.enable_grad(), task.streams.as_global("posterior", "global", progress.epoch):
+            for batch in feed.epoch("posterior", progress.epoch):
+                share = min(1, progress.step / (task.settings.epochs * feed.steps))
+                self._step(batch, generator, task.settings.lr * (1 + math.cos(math.pi * share)) / 2)
+                progress.step += 1
+                journal.tick()
+        self._kl()
+        progress.epoch += 1
+
+    def _step(self, batch: Batch, generator: torch.Generator, lr: float) -> None:
+        shift, scale = self._values[0], self._values[1].exp()
+        noise = torch.empty_like(shift).normal_(generator=generator).mul_(scale)
+        weights = torch.addcmul(self._prior.mean, self._prior.std, shift + noise)
+        losses, gradient = self._backward(weights, batch, generator)
+        if self._progress.step % _STEPS_BETWEEN_SCORES == 0:
+            self._reprice(weights, float(losses.mean()), generator)
+        gradient *= self._prior.std
+        of_kl = torch.stack([shift, scale.square() - 1]).mul_(self._progress.price)
+        self._values.grad = of_kl.add_(torch.stack([gradient, gradient * noise]))
+        self._optimizer.param_groups[0]["lr"] = lr
+        self._optimizer.step()
+
+    def _backward(
+        self, weights: Tensor, batch: Batch, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
+        """Return the method's losses and gradient at these weights, in eval mode as certified."""
+        method, network, progress = self._task.method, self._network.eval(), self._progress
+        context = Context(
+            threat=self._task.threat,
+            generator=generator,
+            epoch=progress.epoch,
+            step=progress.step,
+            state=progress.state,
+            only="running",
+        )
+        assign(self._weights, weights)
+        batch = checked_batch(method, method.perturb(network, batch, context))
+        network.zero_grad(set_to_none=True)
+        losses = checked_losses(method, method.backward(network, batch, context), batch)
+        progress.state = context.state
+        pieces = [torch.zeros_like(w) if w.grad is None else w.grad for w in self._weights]
+        return losses.detach(), torch.cat([piece.reshape(-1) for piece in pieces])
+
+    def _reprice(self, weights: Tensor, loss: float, generator: torch.Generator) -> None:
+        """Work out how much of the method's loss one nat of KL is worth to the bound.
+
+        For p = kl⁻¹(q, c), ∂p/∂q over ∂p/∂c is logit p − logit q. The error q is taken to move in
+        proportion to the loss, so the loss's scale does not matter.
+        """
+        progress, settings, size = self._progress, self._task.settings, len(self._source)
+        if not math.isfinite(loss):
+            raise DivergedError(f"The method's loss is {loss} in step {progress.step}.")
+        order = self._task.streams.on_host("price", progress.step)
+        batch = self._source.draw(settings.batch_size, order)
+        with self._counter.scoring("price", progress.step):
+            risk = float(self._counter.errors(weights, batch, generator).float().mean())
+        keep = _MEMORY if progress.step else 0
+        progress.risk = keep * progress.risk + (1 - keep) * risk
+        progress.loss = keep * progress.loss + (1 - keep) * abs(loss)
+        q = min(max(progress.risk, 1e-3), 0.99)
+        p = min(maurer_bound(q, self._kl(), examples=size, draws=None).risk, 0.999)
+        slope = math.log(p * (1 - q) / (q * (1 - p)))
+        progress.price = settings.kl_weight * progress.loss / (q * size * slope)
+
+    def _kl(self) -> float:
+        kl = self._posterior().kl(self._prior)
+        if not math.isfinite(kl):
+            raise DivergedError(f"The posterior's KL is {kl} by step {self._progress.step}.")
+        return kl
+
+    def _posterior(self) -> Gaussian:
+        prior, (shift, log_scale) = self._prior, self._values
+        return Gaussian(prior.mean + prior.std * shift, prior.std * log_scale.exp())
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "values": self._values.detach(),
+            "adam": self._optimizer.state_dict()["state"],
+            "progress": attrs.asdict(self._progress, recurse=False),
+        }

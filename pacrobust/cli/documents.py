@@ -1,0 +1,115 @@
+"""What `--json` prints."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pacrobust.config.describe import to_table
+from pacrobust.curvature.dynamics import Dynamics
+from pacrobust.curvature.layers import LayeredProbe
+from pacrobust.curvature.probing import as_measured
+from pacrobust.loading.factories import Factory
+from pacrobust.loading.target import Target
+from pacrobust.results.outcomes import Outcome, PrOutcome
+from pacrobust.results.score import Score
+
+
+def score_document(target: Target, score: Score) -> dict[str, Any]:
+    """Describe a score, without its per-example outcomes."""
+    worst = score.worst_case if score.attacks else None
+    return _about(target, score) | {
+        "robust_accuracy": worst.accuracy.value if worst else None,
+        "clean": _outcome(score.clean),
+        "attacks": {label: _outcome(outcome) for label, outcome in score.attacks.items()},
+        "worst_case": _outcome(worst) if worst else None,
+        "pr": {label: _pr(outcome) for label, outcome in score.pr.items()},
+        "warnings": score.warnings,
+    }
+
+
+def probe_document(
+    target: Target, clean: Score, probe: LayeredProbe, dynamics: Dynamics, warnings: Sequence[str]
+) -> dict[str, Any]:
+    """Describe a probe by the columns of the store's `/probes`."""
+    train, settings = target.config.train, as_measured(target.config.probe, target.network.device)
+    cells = probe.row()
+    return _about(target, clean) | {
+        "method": to_table(target.config.method),
+        "momentum": dynamics.momentum,
+        "weight_decay": dynamics.weight_decay,
+        "batch_size": train.batch_size,
+        "augment": train.augment,
+        "statistics": settings.statistics,
+        "loss": settings.loss,
+        "estimator": to_table(settings.estimator),
+        "start": settings.start,
+        "precision": settings.precision,
+        **cells,
+        "verdict": probe.estimated_bound.verdict if probe.estimated_bound else None,
+        "check": probe.check.document() if probe.check else None,
+        "no_variance": probe.no_variance,
+        "warnings": warnings,
+    }
+
+
+def to_json(document: Mapping[str, Any]) -> str:
+    """Return strict JSON, in which a number that is not finite is null."""
+    return json.dumps(_plain(document), indent=2, allow_nan=False, default=str)
+
+
+def _about(target: Target, score: Score) -> dict[str, Any]:
+    model = target.config.model
+    own = isinstance(model, Factory)
+    return {
+        "clean_accuracy": score.clean_accuracy,
+        "path": str(target.path),
+        "weights": target.weights,
+        "epoch": score.epoch,
+        "model": {"name": model.path, **model.arguments} if own else to_table(model),
+        "normalization": attrs.asdict(target.network.normalization),
+        "dataset": to_table(target.config.dataset),
+        "threat": to_table(target.config.threat),
+        "seed": target.seed,
+    }
+
+
+def _outcome(outcome: Outcome) -> dict[str, Any]:
+    figures = (
+        "mean_loss",
+        "balanced_accuracy",
+        "worst_class_accuracy",
+        "class_accuracy",
+        "seconds",
+    )
+    return {
+        "accuracy": attrs.asdict(outcome.accuracy),
+        **{name: getattr(outcome, name) for name in figures},
+        **({"attack": json.loads(outcome.attack)} if outcome.attack else {}),
+    }
+
+
+def _pr(outcome: PrOutcome) -> dict[str, Any]:
+    settings = ("norm", "radius", "draws", "levels", "strict", "protocol")
+    document = {name: getattr(outcome, name) for name in settings}
+    document["noise"] = json.loads(outcome.noise)
+    for suffix, every in (("", False), ("_all_images", True)):
+        document[f"mean{suffix}"] = attrs.asdict(outcome.mean(all_images=every))
+        document[f"gap{suffix}"] = outcome.gap(all_images=every)
+        for name in ("estimated", "guaranteed"):
+            shares = [getattr(outcome, name)(level, all_images=every) for level in outcome.levels]
+            document[name + suffix] = [share.value if share else None for share in shares]
+    return document
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,123 @@
+"""A weights file, with the model and the normalisation that the user or the file states."""
+
+import logging
+from typing import Any
+
+import attrs
+import torch
+from torch import nn
+
+from pacrobust.assembly.datasets import DatasetCache, data_folder
+from pacrobust.assembly.resolving import resolved
+from pacrobust.config.describe import to_table
+from pacrobust.config.settings import RunConfig
+from pacrobust.config.structure import build
+from pacrobust.config.tables import Table, merge, nest
+from pacrobust.core import device as devices
+from pacrobust.core.data import Normalization
+from pacrobust.core.interfaces import Model
+from pacrobust.core.network import Network
+from pacrobust.core.splits import Splits
+from pacrobust.core.streams import Streams
+from pacrobust.errors import InputError
+from pacrobust.loading.examples import Examples
+from pacrobust.loading.factories import Factory, names_factory
+from pacrobust.loading.keys import Matched, listed, match
+from pacrobust.loading.module import adopt
+from pacrobust.loading.normalization import stated_normalization
+from pacrobust.loading.request import Request
+from pacrobust.loading.state_dicts import WeightsFile, read_weights
+from pacrobust.loading.target import Target
+from pacrobust.loading.variants import check_hidden_options
+
+log = logging.getLogger("pacrobust")
+
+# Nothing is held out, since no `best` is chosen: a probe samples all the training images.
+_DEFAULTS: Table = {"method": "pgd-at", "evaluate": {"validation": 0}}
+
+
+def open_file(request: Request) -> Target:
+    """Load a weights file into its model."""
+    file, device = read_weights(request.path, request.weights), devices.select(request.device)
+    config, stated = _config(request, file)
+    datasets = DatasetCache(data_folder(request.data))
+    splits = datasets.splits(config)
+    module, matched = _loaded(config.model, file, splits)
+    if matched.ignored:
+        log.info("Ignoring weights that the network never uses: %s.", listed(matched.ignored))
+    normalization = stated_normalization(
+        request.normalization,
+        file.normalization or matched.normalization,
+        splits.data.normalization,
+        splits.spec.channels,
+    )
+    network, warnings = _network(config.model, module, normalization, splits, device)
+
+    def load(model: Model) -> Network:
+        if model is config.model:
+            return network
+        return _network(model, _loaded(model, file, splits)[0], normalization, splits, device)[0]
+
+    if not isinstance(config.model, Factory) and to_table(config.model) != file.model:
+        warnings += check_hidden_options(config.model, stated, load, splits.train)
+    return Target(
+        request=request,
+        config=resolved(config, splits, "float32"),
+        splits=splits,
+        network=network,
+        datasets=datasets,
+        seed=request.seed or 0,
+        warnings=warnings,
+    )
+
+
+def _config(request: Request, file: WeightsFile) -> tuple[RunConfig, set[str]]:
+    """Return the settings, and which of the model's options were stated."""
+    model: Any = file.model
+    others = []
+    for each in request.overrides:
+        if each.key.partition(".")[0] == "model":
+            model = merge(model, nest(each.key, each.value)["model"])
+        else:
+            others.append(each)
+    options = {"name": model} if isinstance(model, str) else model
+    if not isinstance(options, dict) or not isinstance(name := options.get("name"), str):
+        raise InputError(
+            f"{request.path} does not say which model it is for. Add --model, with a name from "
+            "`pacrobust list model`, or module:function, or file.py:function."
+        )
+    table = attrs.evolve(request, overrides=others).applied_to(_DEFAULTS)
+    if "dataset" not in table:
+        raise InputError("Add --dataset, with a name from `pacrobust list dataset`.")
+    # Only the command line may name code to import; a file's own description never does.
+    if name != (file.model or {}).get("name") and names_factory(name):
+        arguments = {key: value for key, value in options.items() if key != "name"}
+        model = Factory(path=str(name), arguments=arguments)
+    return build(RunConfig, {**table, "model": model}), set(options)
+
+
+def _loaded(model: Model, file: WeightsFile, splits: Splits) -> tuple[nn.Module, Matched]:
+    with Streams(0, torch.device("cpu")).as_global("initialisation"):
+        module = model.build(splits.spec)
+    matched = match(file.tensors, module, model.translate_keys)
+    module.load_state_dict(matched.weights)
+    return module, matched
+
+
+def _network(
+    model: Model,
+    module: nn.Module,
+    normalization: Normalization,
+    splits: Splits,
+    device: torch.device,
+) -> tuple[Network, list[str]]:
+    if not isinstance(model, Factory):
+        return Network(module, normalization, device).use_fast_layout(splits.spec).eval(), []
+    examples = Examples(splits.test, splits.test.shape)
+    adopted = adopt(module, examples, device, normalization=normalization)
+    if adopted.spec.classes != splits.spec.classes:
+        raise InputError(
+            f"The model has {adopted.spec.classes} logits, and the dataset {splits.spec.classes} "
+            "classes. Name the dataset that it was trained on."
+        )
+    return adopted.network, adopted.warnings

@@ -1,0 +1,84 @@
+"""The whole check, from a probe to its comparisons."""
+
+import contextlib
+from collections.abc import Iterator
+
+import attrs
+
+from pacrobust.config.check import CheckSettings
+from pacrobust.config.settings import ProbeSettings
+from pacrobust.core.context import Context
+from pacrobust.core.progress import Progress
+from pacrobust.curvature.dynamics import Dynamics
+from pacrobust.curvature.probing import ProbeResult
+from pacrobust.errors import InputError, PacrobustError
+from pacrobust.posterior_check.chain import Chain
+from pacrobust.posterior_check.comparison import Comparer
+from pacrobust.posterior_check.inputs import Inputs
+from pacrobust.posterior_check.rises import loss_rises
+from pacrobust.posterior_check.walk import walk
+from pacrobust.results.check import PosteriorCheck
+from pacrobust.training.trainer import Trainer
+
+
+def require_checkable(dynamics: Dynamics, settings: ProbeSettings) -> None:
+    """Refuse, before any probe, what the check could not compare."""
+    if dynamics.no_variance:
+        raise InputError(
+            f"{dynamics.no_variance} To check what that would do at these weights, set "
+            "train.optimizer=sgd and train.nesterov=false, and give its rate."
+        )
+    if settings.loss != "method":
+        raise InputError(
+            "The check trains with the method's loss, so it has to probe that loss. Set "
+            "probe.loss=method."
+        )
+    if not dynamics.lr:
+        raise InputError("The schedule's rate is 0 here, so SGD would not move. Give a rate.")
+
+
+def check_posterior(
+    first: ProbeResult,
+    trainer: Trainer,
+    context: Context,
+    dynamics: Dynamics,
+    probing: ProbeSettings,
+    settings: CheckSettings,
+    progress: Progress,
+) -> PosteriorCheck:
+    """Compare a probe of a trainer's network with what copies of that trainer go on to do."""
+    first = attrs.evolve(first, vectors=first.vectors.to(trainer.network.device))
+    feed, count = trainer.feed, max(settings.noise_batches, probing.noise_sample)
+    inputs = Inputs.of(first, feed, count, context.step, progress)
+    comparer, orders, rises = Comparer(inputs, dynamics, settings), {}, []
+    if probing.statistics == "running":
+        comparer.notes.append("The predictions take running statistics, and SGD takes the batch's.")
+    for order in settings.orders if comparer.is_worth_running() else ():
+        route, prediction = comparer.plan(order, feed)
+        with _surviving(f"SGD with {order} batches", comparer.notes, progress):
+            walked = walk(Chain(trainer, context), first, route, probing, progress)
+            orders[str(order)] = comparer.compare(walked, route, prediction)
+    with _surviving("The loss of drawn weights", comparer.notes, progress):
+        rises = loss_rises(first, settings.draws, progress)
+    return PosteriorCheck(
+        lr=dynamics.lr,
+        momentum=dynamics.momentum,
+        confidence=settings.confidence,
+        noise_batches=count,
+        noise_error=inputs.noise.error,
+        curvature_error=inputs.curvature_error,
+        orders=orders,
+        rises=rises,
+        notes=comparer.notes,
+    )
+
+
+@contextlib.contextmanager
+def _surviving(part: str, notes: list[str], progress: Progress) -> Iterator[None]:
+    """Turn a part's failure into a note, since the other parts may have taken hours."""
+    try:
+        yield
+    except Exception as error:
+        progress.tick()  # raises an interrupt that a library has wrapped
+        cause = error if isinstance(error, PacrobustError) else f"{type(error).__name__}: {error}"
+        notes.append(f"{part} failed. {cause}")

@@ -1,0 +1,1 @@
+"""One run as a list of stages, and what makes two runs the same."""

@@ -1,0 +1,1 @@
+"""A run's folder: its checkpoint, the files that follow from it, and its lock."""

@@ -1,0 +1,49 @@
+"""Letting a run's attacks refuse their options now, and not after days of training."""
+
+import torch
+from torch import Tensor, nn
+
+from pacrobust.assembly.trainers import threat_of
+from pacrobust.config.describe import walk
+from pacrobust.config.settings import RunConfig
+from pacrobust.core.data import Spec
+from pacrobust.core.interfaces import Attack
+from pacrobust.core.streams import Streams
+from pacrobust.core.threat import Threat
+from pacrobust.errors import InputError
+
+
+class _ReachedError(Exception):
+    pass
+
+
+class _Tripwire(nn.Module):
+    def forward(self, _images: Tensor) -> Tensor:
+        raise _ReachedError
+
+
+def check_attacks(config: RunConfig, spec: Spec) -> None:
+    """Start each attack under its threat, and stop it at its first call of the model."""
+    scoring, pr, threat = config.evaluate, config.evaluate.pr, threat_of(config)
+    users = [
+        ("method", config.method, threat),
+        ("evaluate.attack", scoring.attack if scoring.every else None, threat),
+        ("evaluate.attacks", scoring.attacks, threat),
+    ]
+    if pr.draws:
+        users += [("evaluate.pr.noise", pr.noise, Threat(norm=pr.norm, radius=r)) for r in pr.radii]
+    found = ((*each, ball) for top, user, ball in users for each in walk(user, top))
+    for key, attack, ball in found:
+        if isinstance(attack, Attack):
+            try:
+                _start(attack, ball, spec)
+            except InputError as error:
+                raise InputError(f"{key}: {error}") from error
+            except Exception:
+                continue  # The stand-in for the model may be the cause; a true fault recurs.
+
+
+def _start(attack: Attack, threat: Threat, spec: Spec) -> None:
+    images = torch.full((2, spec.channels, spec.height, spec.width), 0.5)
+    with Streams(0, torch.device("cpu")).as_global("check"):
+        attack.perturb(_Tripwire(), images, torch.arange(2), threat, generator=torch.Generator())

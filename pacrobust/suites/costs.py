@@ -1,0 +1,152 @@
+"""What a run's pieces of work cost on this machine, from a few timed steps."""
+
+import time
+from collections.abc import Callable
+
+import attrs
+import torch
+from torch import Tensor, nn
+
+from pacrobust.assembly.trainers import context_of
+from pacrobust.config.settings import ProbeSettings
+from pacrobust.core import device as devices
+from pacrobust.core.batch import Batch
+from pacrobust.core.data import Spec
+from pacrobust.core.interfaces import Attack, Estimator
+from pacrobust.core.threat import Threat
+from pacrobust.curvature.hessian import Hessian
+from pacrobust.curvature.landscape import FrozenBatch, Landscape
+from pacrobust.evaluation.judge import BATCH_SIZE, Judge
+from pacrobust.training.trainer import Trainer
+
+_LONG_ENOUGH = 0.25
+
+
+@attrs.frozen(kw_only=True)
+class Costs:
+    """Seconds for one image.
+
+    Attributes:
+        step: In a training step.
+        noise: In a probe's batch for gradient noise.
+        product: In a Hessian product.
+        search: In a product of the estimator's search, which may be a cheaper one.
+        forward: In a forward pass of an evaluation.
+        gradient: In a forward and backward pass of an evaluation.
+        scaled: Whether any was timed on a smaller batch than the real one.
+    """
+
+    step: float
+    noise: float
+    product: float
+    search: float
+    forward: float
+    gradient: float
+    scaled: bool
+
+
+def time_costs(trainer: Trainer, probe: ProbeSettings) -> Costs:
+    """Time each piece of work. The trainer takes real steps, at a rate of 0."""
+    feed, context = trainer.feed, context_of(trainer)
+    tf32 = probe.precision == "tf32"
+    landscape = Landscape(trainer.network, trainer.method, context, feed.streams, tf32=tf32)
+    judge = Judge(trainer.network, feed.streams)
+    vector = torch.ones(1, landscape.size, device=trainer.network.device)
+    stopwatch = _Stopwatch(trainer)
+
+    def score(batch: Batch, gradient: bool) -> None:
+        with judge.scoring():
+            logits = judge.network(batch.images.requires_grad_(gradient))
+            if gradient:
+                torch.autograd.grad(batch.cross_entropy(logits).sum(), batch.images)
+
+    size = feed.batch_size
+    step = stopwatch.each(lambda batch: trainer.take_step(batch, context, 0.0), size)
+    noise = step
+    if trainer.network.precision != "float32" or landscape.tf32:
+        noise = stopwatch.each(lambda batch: landscape.gradient(landscape.freeze(batch)), size)
+    product = stopwatch.each(lambda b: Hessian(landscape, [FrozenBatch(b, ())], 0)(vector), size)
+    search = product
+    if probe.estimator.accepts_approximation(Hessian(landscape, [], 0)):
+        search = stopwatch.each(lambda batch: landscape.gradient(FrozenBatch(batch, ())), size)
+    return Costs(
+        step=step,
+        noise=noise,
+        product=product,
+        search=search,
+        forward=stopwatch.each(lambda batch: score(batch, False), BATCH_SIZE),
+        gradient=stopwatch.each(lambda batch: score(batch, True), BATCH_SIZE),
+        scaled=stopwatch.scaled,
+    )
+
+
+def count_passes(
+    attack: Attack, threat: Threat, spec: Spec, *, stop_early: bool = False
+) -> tuple[float, float]:
+    """Return an attack's passes for one image, without and with a gradient, at 50% robust.
+
+    An untrained network says nothing of how soon an attack may stop, so it runs against a
+    stand-in that is wrong on one image and cannot be fooled on the other. Final attacks
+    `stop_early`; those after each epoch do not.
+    """
+    model = _StandIn(spec.classes).eval()
+    images = torch.full((2, spec.channels, spec.height, spec.width), 0.5)
+    labels, generator = torch.tensor([0, 1]), torch.Generator()
+    attack.perturb(model, images, labels, threat, generator=generator, stop_early=stop_early)
+    return model.passes[False] / 2, model.passes[True] / 2
+
+
+def count_products(estimator: Estimator, top: int) -> int:
+    """Return the products that a search takes on a spectrum that decays as networks' do."""
+    operator = _PowerLaw(size=max(1000, 4 * top))
+    estimator.solve(operator, top, generator=torch.Generator())
+    return operator.products
+
+
+class _Stopwatch:
+    def __init__(self, trainer: Trainer) -> None:
+        self._feed, self._device = trainer.feed, trainer.network.device
+        self.scaled = False
+
+    def each(self, work: Callable[[Batch], object], batch_size: int) -> float:
+        """Return the seconds for one image. A CPU stops at a batch that takes long enough."""
+        size = min(batch_size, 2) if self._device.type == "cpu" else batch_size
+        while True:
+            seconds = self._once(work, size)
+            # The first call of a size also pays for choosing kernels and for allocating.
+            if seconds < 8 * _LONG_ENOUGH or self._device.type != "cpu":
+                seconds = min(self._once(work, size) for _ in range(1 + (seconds < _LONG_ENOUGH)))
+            if size == batch_size or seconds > _LONG_ENOUGH:
+                self.scaled |= size < batch_size
+                return seconds / size
+            size = min(batch_size, 4 * size)
+
+    def _once(self, work: Callable[[Batch], object], size: int) -> float:
+        started = time.perf_counter()
+        work(next(attrs.evolve(self._feed, batch_size=size).independent("timing")))
+        devices.synchronize(self._device)
+        return time.perf_counter() - started
+
+
+class _StandIn(nn.Module):
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.classes = classes
+        self.passes = {False: 0, True: 0}
+
+    def forward(self, images: Tensor) -> Tensor:
+        self.passes[torch.is_grad_enabled() and images.requires_grad] += len(images)
+        ranks = torch.arange(self.classes)
+        return 0.01 * images.flatten(1).mean(1, keepdim=True) * ranks - ranks / 10
+
+
+@attrs.define
+class _PowerLaw:
+    size: int
+    products: int = 0
+    device: torch.device = torch.device("cpu")
+    dtype: torch.dtype = torch.float32
+
+    def __call__(self, vectors: Tensor) -> Tensor:
+        self.products += len(vectors)
+        return vectors * torch.arange(1, self.size + 1) ** -0.5

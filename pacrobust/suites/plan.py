@@ -1,0 +1,121 @@
+"""Checking a whole suite, with its data and its output folder, before any run starts."""
+
+import logging
+import tempfile
+from pathlib import Path
+
+import attrs
+import torch
+
+from pacrobust.assembly.datasets import DatasetCache
+from pacrobust.assembly.pools import RunSetup
+from pacrobust.assembly.resolving import file_fingerprints, resolved
+from pacrobust.config.describe import to_table
+from pacrobust.config.settings import RunConfig
+from pacrobust.config.suite import Suite
+from pacrobust.core.faults import before_starting
+from pacrobust.core.network import build_network
+from pacrobust.core.source import SplitSource
+from pacrobust.core.splits import Splits
+from pacrobust.core.streams import Streams
+from pacrobust.curvature.modes import check_top
+from pacrobust.errors import InputError, MissingDataError
+from pacrobust.evaluation.monitor import scored_samples
+from pacrobust.runs.certification import Certification
+from pacrobust.runs.identity import config_for
+from pacrobust.runs.job import Job
+from pacrobust.storage.folder import folder_name
+from pacrobust.suites.attack_checks import check_attacks
+from pacrobust.suites.size_checks import check_model, check_steps
+
+log = logging.getLogger("pacrobust")
+
+
+def plan(suite: Suite, out: Path, datasets: DatasetCache, device: torch.device) -> list[Job]:
+    """Return a suite's jobs, all runs of one seed before the next seed. Nothing is written."""
+    _check_writable(out)
+    checker = _Checker(datasets, device)
+    jobs = []
+    for run in suite.runs:
+        try:
+            with before_starting():
+                fingerprints = checker.check(run.config)
+        except InputError as error:
+            if not (run.optional and isinstance(error, MissingDataError)):
+                raise type(error)(f"Run '{run.name}': {error}") from error
+            log.warning("Skipping the optional run '%s': %s", run.name, error)
+            continue
+        for seed in suite.seeds:
+            job = Job(
+                suite=suite.name,
+                name=run.name,
+                seed=seed,
+                position=run.position,
+                config=run.config,
+                folder=out / folder_name(run.name, seed),
+                fingerprints=fingerprints,
+            )
+            config_for(job, datasets.splits(run.config), device)
+            jobs.append(job)
+    if not jobs:
+        raise InputError("Every run was skipped for want of its data, so there is nothing to do.")
+    return sorted(jobs, key=lambda job: suite.seeds.index(job.seed))
+
+
+def check_run(config: RunConfig, datasets: DatasetCache, device: torch.device) -> dict[str, str]:
+    """Check one run against its data, and return the fingerprints of all that it sees."""
+    return _Checker(datasets, device).check(config)
+
+
+class _Checker:
+    """Checks a run against its data. A model is built once however many runs share it."""
+
+    def __init__(self, datasets: DatasetCache, device: torch.device) -> None:
+        self.datasets, self.device = datasets, device
+        self._parameters: dict[str, int] = {}
+
+    def check(self, config: RunConfig) -> dict[str, str]:
+        files = file_fingerprints(config)
+        splits = self.datasets.splits(config)
+        scored_samples(splits, config.evaluate)
+        check_steps(config, len(splits.train))
+        check_attacks(config, splits.spec)
+        parameters = self._count_parameters(config, splits)
+        if config.probe.every:
+            check_top(config.probe.top, parameters)
+        host = torch.device("cpu")
+        setup = RunSetup(config=config, splits=splits, datasets=self.datasets, device=host)
+        with Streams(0, host).as_global("prepare"):
+            config.method.prepare(SplitSource(splits.train, host, resident=False), setup)
+        if config.certify.wanted:
+            self._check_certificate(config, splits)
+        normalization = {"normalization": repr(attrs.astuple(splits.data.normalization))}
+        return splits.fingerprints | normalization | files | setup.fingerprints
+
+    def _check_certificate(self, config: RunConfig, splits: Splits) -> None:
+        host, config = torch.device("cpu"), resolved(config, splits, "float32")
+        Certification(
+            config=config, seed=0, splits=splits, datasets=self.datasets, device=host
+        ).check()
+
+    def _count_parameters(self, config: RunConfig, splits: Splits) -> int:
+        key = repr((to_table(config.model), splits.spec))
+        if key not in self._parameters:
+            check_model(config.model, splits.spec)
+            streams = Streams(0, torch.device("cpu"))
+            network = build_network(
+                config.model, splits.spec, splits.data.normalization, streams, "float32"
+            )
+            self._parameters[key] = sum(p.numel() for p in network.parameters() if p.requires_grad)
+        return self._parameters[key]
+
+
+def _check_writable(out: Path) -> None:
+    nearest = next(folder for folder in (out, *out.parents) if folder.exists())
+    try:
+        with tempfile.TemporaryFile(dir=nearest):
+            pass
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {nearest}: {error.strerror or error}. Use another --out."
+        ) from error

@@ -1,0 +1,51 @@
+"""The training, validation and test examples that a user hands to a tracker."""
+
+import numpy as np
+from torch.utils.data import DataLoader
+
+from pacrobust.core.data import Data, Split
+from pacrobust.core.splits import Splits
+from pacrobust.errors import InputError
+from pacrobust.loading.examples import Examples, UserData
+from pacrobust.loading.module import Adopted
+
+_LEAK_SHARE = 0.01
+
+
+def batch_size_of(train: UserData, given: int | None) -> int:
+    """Return the stated batch size, or else the loader's."""
+    size = given if given is not None else isinstance(train, DataLoader) and train.batch_size
+    if size is None or size is False:
+        raise InputError(
+            "Gradient noise depends on the batch size. Pass batch_size, or a DataLoader as train."
+        )
+    return size
+
+
+def splits_of(
+    adopted: Adopted, train: Examples, validation: Examples | None, test: Examples
+) -> Splits:
+    """Check that the examples suit each other and the model, and that `best` sees no test image."""
+    for name, examples in (("train", train), ("validation", validation)):
+        if examples is not None:
+            if examples.shape != test.shape:
+                raise InputError(
+                    f"The {name} images have the shape {examples.shape}, and the test images "
+                    f"{test.shape}. Give both the same size."
+                )
+            adopted.check_labels(examples.split)
+    nothing = test.split.take(np.zeros(0, np.int64))
+    held = nothing if validation is None else validation.split
+    shared = len(_images(held) & _images(test.split)) if len(held) else 0
+    if shared > _LEAK_SHARE * len(held):
+        raise InputError(
+            f"{shared} of the {len(held)} validation images are test images, so `best` would be "
+            "chosen on test. Hold out training images, or leave validation out."
+        )
+    classes = tuple(map(str, range(adopted.spec.classes)))
+    data = Data(train=train.split, test=test.split, classes=classes)
+    return Splits(data, train.split, held, test.split, nothing)
+
+
+def _images(split: Split) -> set[int]:
+    return {hash(image.tobytes()) for chunk in split.chunks() for image in chunk}

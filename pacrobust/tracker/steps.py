@@ -1,0 +1,63 @@
+"""Following an optimizer from step to step."""
+
+import numpy as np
+from torch.optim import Optimizer
+
+from pacrobust.curvature.dynamics import Dynamics, without_formula
+from pacrobust.tracker.journal import DROP, EpochLog, all_rates
+from pacrobust.tracker.optimizers import read_optimizer
+
+
+class Steps:
+    """The steps so far. Once one was not heavy-ball SGD's, there is no σ² from then on.
+
+    Attributes:
+        rates: The rate of each.
+        reading: The optimizer at the latest step, or before the first.
+        no_variance: Why there is no σ², or "".
+        drops: How many steps came before each drop that this process saw.
+    """
+
+    def __init__(self, optimizer: Optimizer, entries: list[EpochLog]) -> None:
+        self._optimizer, self._entries = optimizer, entries
+        self._momentum = entries[-1].momentum if entries else None
+        self.rates = all_rates(entries)
+        self.reading = read_optimizer(optimizer)
+        self.no_variance = entries[-1].no_variance if entries else ""
+        self.drops: list[int] = []
+
+    def __len__(self) -> int:
+        return len(self.rates)
+
+    @property
+    def in_epoch(self) -> list[float]:
+        """The rates since the last epoch ended."""
+        return self.rates[sum(len(entry.rates) for entry in self._entries) :]
+
+    def begin(self) -> bool:
+        """Read the step that is about to be taken, and say whether it is the first after a drop."""
+        self.reading = read_optimizer(self._optimizer)
+        falls = bool(self.rates) and 0 < self.reading.lr <= DROP * self.rates[-1]
+        if falls and not self.in_epoch and len(set(all_rates(self._entries[-2:]))) == 1:
+            self.drops.append(len(self))
+            return True
+        return False
+
+    def end(self) -> None:
+        """Count the step that was taken."""
+        reading = self.reading
+        self.rates.append(reading.lr)
+        if self._momentum not in (None, reading.momentum):
+            self.no_variance = without_formula("a momentum that changes")
+        self.no_variance = reading.no_variance or self.no_variance
+        self._momentum = reading.momentum
+
+    def dynamics(self) -> Dynamics:
+        """Describe the optimizer up to here."""
+        return Dynamics(
+            rates=np.array(self.rates),
+            momentum=self._momentum or 0.0,
+            weight_decay=self.reading.decay_in_loss,
+            no_variance=self.no_variance,
+            epoch_steps=len(self._entries[-1].rates) if self._entries else None,
+        )

@@ -1,0 +1,332 @@
+"""`pacrobust.Tracker`: the store and the report for a user's own training loop."""
+
+import math
+import os
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Literal, SupportsFloat
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from pacrobust.api.evaluate import Named
+from pacrobust.api.probe import method_for
+from pacrobust.config.settings import Augmentation, EvaluateSettings, ProbeSettings, TrainSettings
+from pacrobust.config.structure import at_key, build
+from pacrobust.core import device as devices
+from pacrobust.core.interfaces import Method
+from pacrobust.core.threat import Threat
+from pacrobust.curvature.modes import check_top
+from pacrobust.errors import InputError, RobustnessWarning
+from pacrobust.loading.examples import UserData, read_examples
+from pacrobust.loading.feeding import feed_of
+from pacrobust.loading.module import adopt, with_gradients
+from pacrobust.results.run import Run
+from pacrobust.tracker import describing, resuming
+from pacrobust.tracker.archive import Archive
+from pacrobust.tracker.journal import EpochLog, fingerprint, schedule_table
+from pacrobust.tracker.optimizers import parameters_of, read_optimizer
+from pacrobust.tracker.recording import Recorder
+from pacrobust.tracker.splitting import batch_size_of, splits_of
+from pacrobust.tracker.steps import Steps
+from pacrobust.tracker.subject import Subject
+
+_AUGMENTED = (
+    "The training data's transform is random, so the training scores and the probes use one fixed "
+    "draw of it. The gap between training and test then looks smaller than on plain images."
+)
+
+
+class Tracker:
+    """Scores and probes a model while your own loop trains it, and changes nothing in that loop.
+
+    Create it before the loop, call `end_epoch` after each epoch, and `finish` at the end.
+    `pacrobust report FOLDER` then works as for any run.
+
+    Args:
+        folder: The run's own folder.
+        model: From images in [0, 1] to logits. Any normalisation belongs inside it.
+        optimizer: The one that steps the model. Each step's settings are read from it.
+        train: The training examples: (images, labels), a Dataset or a DataLoader.
+        test: The test examples.
+        radius: The largest perturbation, such as `8 / 255`.
+        validation: Examples that you hold out of training. Without them there is no `best`.
+        batch_size: Images in one step of the optimizer. The default is that of a `train` loader.
+        method: Whose loss your loop minimises, for the probes. The default is "pgd-at".
+        norm: The norm of the radius.
+        augment: Augmentation that your loop applies after the data's own transform.
+        probe: The keys of a suite's `probe` table.
+        evaluate: The keys of a suite's `evaluate` table.
+        name: The run's name in reports. The default is the folder's, less a final "-seed<N>".
+        dataset: The data's name in reports.
+        seed: The run's seed in reports, which also seeds the measurements.
+        resume: Go on with the folder's run, if it has one, from the epoch that ended at the
+            model's present weights.
+        device: Where the measurements run. The default is where the model is.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        model: nn.Module,
+        optimizer: Optimizer,
+        *,
+        train: UserData,
+        test: UserData,
+        radius: float | str,
+        validation: UserData | None = None,
+        batch_size: int | None = None,
+        method: Method | Named | None = None,
+        norm: Literal["linf", "l2"] = "linf",
+        augment: Sequence[Augmentation] = (),
+        probe: Mapping[str, object] | None = None,
+        evaluate: Mapping[str, object] | None = None,
+        name: str | None = None,
+        dataset: str = "own data",
+        seed: int = 0,
+        resume: bool = False,
+        device: str | torch.device | None = None,
+    ) -> None:
+        threat = build(Threat, {"norm": norm, "radius": radius})
+        loop = {"batch_size": batch_size_of(train, batch_size), "augment": augment}
+        probing, scoring = _settings(probe, evaluate)
+        path = Path(folder).expanduser().resolve()
+        with with_gradients():
+            training, testing = read_examples(train, training=True), read_examples(test)
+            held = None if validation is None else read_examples(validation)
+            adopted = adopt(model, testing, device, trained=_stepped(model, optimizer))
+            self._subject = subject = Subject(
+                model=model,
+                optimizer=optimizer,
+                splits=splits_of(adopted, training, held, testing),
+                shape=testing.shape,
+                threat=threat,
+                method=method_for(method, threat),
+                train=build(TrainSettings, loop),
+                probe=probing,
+                evaluate=scoring,
+                seed=seed,
+                device=device,
+            )
+            run = Run(
+                name=name or path.name.removesuffix(f"-seed{seed}"),
+                seed=seed,
+                config=describing.config_of(subject, dataset),
+                provenance=describing.provenance_of(subject, adopted, path.parent.name),
+            )
+            if probing.every:
+                check_top(probing.top, run.provenance["parameters"])
+                feed_of(adopted, training.split, subject.method, subject.train, seed)
+            self._device, self._stated_batch = adopted.network.device, batch_size is not None
+            remarks = [*adopted.warnings, *[_AUGMENTED] * training.augmented]
+            self._open(Archive(path), run, resume, remarks)
+        self._hooks = [
+            optimizer.register_step_pre_hook(_weakly(self._before_step)),
+            optimizer.register_step_post_hook(_weakly(self._after_step)),
+        ]
+        self._started = time.perf_counter()
+
+    @property
+    def run(self) -> Run:
+        """The results so far."""
+        return self._recorder.run
+
+    def __repr__(self) -> str:
+        return f"<Tracker of {self.run!r} in {self._recorder.archive.path}>"
+
+    def end_epoch(self, train_loss: SupportsFloat = math.nan, **scalars: SupportsFloat) -> None:
+        """Record the epoch that has just ended. Call it before you save your own checkpoint.
+
+        Args:
+            train_loss: Your loop's mean loss over the epoch.
+            **scalars: Any other numbers, stored as the columns `log_<name>`.
+        """
+        if self.run.status == "diverged":
+            return
+        if self.run.status == "finished":
+            raise InputError("This Tracker has finished. Create one with resume=True to go on.")
+        if not self._steps.in_epoch:
+            raise InputError(
+                "The optimizer has taken no step since the last epoch ended. Call end_epoch once "
+                "an epoch, and give the Tracker the optimizer whose step() you call."
+            )
+        cells = {"train_loss": train_loss, **{f"log_{k}": v for k, v in scalars.items()}}
+        with with_gradients():
+            self._enter_epoch({name: _scalar(name, value) for name, value in cells.items()})
+            self._measure_epoch()
+            self._save()
+        self._started = time.perf_counter()
+
+    def finish(self) -> Run:
+        """Score and probe the last epoch, run the final attacks, and return the results."""
+        recorder = self._recorder
+        if self.run.status == "running":
+            if self._steps.in_epoch or not recorder.entries:
+                self.end_epoch()
+            elif fingerprint(self._subject.model) != recorder.entries[-1].weights:
+                raise InputError(
+                    "The weights have changed since the last epoch ended. Call finish before you "
+                    "load other weights."
+                )
+        if self.run.status == "running":
+            with with_gradients():
+                self._measure_epoch(last=True)
+                self._save()
+                recorder.score_finally()
+        if self.run.status != "diverged":
+            self.run.status = "finished"
+            with with_gradients():
+                self._save()
+        for hook in self._hooks:
+            hook.remove()
+        return self.run
+
+    def _open(self, archive: Archive, new: Run, resume: bool, remarks: list[str]) -> None:
+        subject = self._subject
+        monitor = subject.monitor(self._device)
+        new.config["train"] = describing.train_table(subject, read_optimizer(subject.optimizer), [])
+        run, entries = resuming.claim(archive, new, fingerprint(subject.model), resume)
+        self._recorder = Recorder(subject, archive, monitor, run, entries)
+        self._steps = Steps(subject.optimizer, entries)
+        self._started = time.perf_counter()
+        for text in remarks:
+            self._recorder.note("warning", 0, text, RobustnessWarning)
+        if entries:
+            self._recorder.recover_best()
+            self._measure_epoch()
+        self._save()
+
+    def _before_step(self) -> None:
+        """Probe the end of the epoch before a drop, which shows only as the next one begins."""
+        # This step's forward pass has already moved the running statistics, but no weight.
+        if self._steps.begin() and self._subject.probe.statistics == "batch":
+            self._probe(len(self._recorder.entries) - 1, end_of_epoch=True)
+
+    def _after_step(self) -> None:
+        steps = self._steps
+        steps.end()
+        if any(len(steps) - drop in self._subject.probe.after_drops for drop in steps.drops):
+            self._probe(len(self._recorder.entries), end_of_epoch=False)
+
+    def _enter_epoch(self, cells: dict[str, float]) -> None:
+        recorder, subject = self._recorder, self._subject
+        devices.synchronize(self._device)
+        seconds, epoch = time.perf_counter() - self._started, len(recorder.entries)
+        parameters = [p.detach() for p in parameters_of(subject.optimizer) if p.requires_grad]
+        squares = sum(float(p.float().square().sum()) for p in parameters)
+        if not math.isfinite(squares):
+            self.run.status = "diverged"
+            text = f"Training diverged in epoch {epoch}: the weights are not finite."
+            recorder.note("failure", epoch, text)
+            return
+        rates = self._steps.in_epoch
+        if not epoch:
+            self._check_batch_size(len(rates))
+        norm = squares / max(1, sum(p.numel() for p in parameters))
+        entry = EpochLog(
+            weights=fingerprint(subject.model),
+            rates=rates,
+            momentum=self._steps.reading.momentum,
+            no_variance=self._steps.no_variance,
+            cells={"seconds": seconds, **cells, "weight_norm": norm},
+        )
+        recorder.entries.append(entry)
+        recorder.save_journal()
+
+    def _check_batch_size(self, steps: int) -> None:
+        """Notice accumulated gradients and several processes, which both enlarge the batch."""
+        expected = self.run.provenance["steps_per_epoch"]
+        self.run.provenance["steps_per_epoch"] = steps
+        if abs(steps - expected) <= 1 + expected // 5 and expected < 2 * steps:
+            return
+        size = self._subject.train.batch_size
+        text = f"An epoch had {steps} steps, but batches of {size} would give {expected}."
+        if self._stated_batch:
+            text += f" γ and σ² are right only if one step averages {size} images."
+            self._recorder.note("warning", 0, text)
+        else:
+            text += " So there is no σ²: pass the images in one step as batch_size."
+            self._steps.no_variance = self._steps.no_variance or text
+            self._recorder.note("probe", 0, text)
+
+    def _measure_epoch(self, *, last: bool = False) -> None:
+        recorder, subject = self._recorder, self._subject
+        if self.run.status == "diverged":
+            return
+        recorder.add_rows()
+        done, every, probe = len(recorder.entries), subject.evaluate.every, subject.probe
+        if every and (last or done % every == 0):
+            recorder.score_epoch()
+        drops = schedule_table(recorder.entries)["drops"] if probe.around_drops else []
+        near = any(done - 1 - drop <= probe.around_drops for drop in drops)
+        ended = self.run.probes.rows and self.run.probes["step"][-1] == len(self._steps)
+        if last or near or ended or done - 1 in probe.at or done % (probe.every or 1) == 0:
+            self._probe(done - 1, end_of_epoch=True)
+
+    def _probe(self, epoch: int, *, end_of_epoch: bool) -> None:
+        if not self._subject.probe.every or self.run.status != "running":
+            return
+        devices.synchronize(self._device)
+        started = time.perf_counter()
+        with with_gradients():
+            self._recorder.probe(self._steps.dynamics(), epoch, end_of_epoch=end_of_epoch)
+        self._started += time.perf_counter() - started
+
+    def _save(self) -> None:
+        entries = self._recorder.entries
+        self.run.config["train"] = describing.train_table(
+            self._subject, self._steps.reading, entries
+        )
+        self._recorder.save()
+
+
+def _settings(
+    probe: Mapping[str, object] | None, evaluate: Mapping[str, object] | None
+) -> tuple[ProbeSettings, EvaluateSettings]:
+    with at_key("probe"):
+        probing = build(ProbeSettings, probe or {})
+    with at_key("evaluate"):
+        scoring = build(EvaluateSettings, evaluate or {})
+    if scoring.validation is not None:
+        raise InputError(
+            "A Tracker cannot hold images out of your training. Pass them as its validation."
+        )
+    return probing, scoring
+
+
+def _stepped(model: nn.Module, optimizer: Optimizer) -> list[Tensor]:
+    if not isinstance(model, nn.Module) or not isinstance(optimizer, Optimizer):
+        raise InputError(
+            f"A Tracker takes a folder, a module and a torch optimizer, not a "
+            f"{type(model).__name__} and a {type(optimizer).__name__}."
+        )
+    stepped, own = parameters_of(optimizer), set(map(id, model.parameters()))
+    if foreign := sum(id(parameter) not in own for parameter in stepped):
+        raise InputError(
+            f"{foreign} of the optimizer's {len(stepped)} parameters are not the model's. Pass the "
+            "module that holds them all, and not an averaged or a fresh copy."
+        )
+    return stepped
+
+
+def _scalar(name: str, value: SupportsFloat) -> float:
+    try:
+        return float(value.detach() if isinstance(value, Tensor) else value)
+    except (TypeError, ValueError, RuntimeError):
+        raise InputError(
+            f"{name.removeprefix('log_')} must be one number, not {value!r}."
+        ) from None
+
+
+def _weakly(method: Callable[[], None]) -> Callable[..., None]:
+    """Make a hook that ends with its tracker, so that an abandoned one costs nothing."""
+    reference = weakref.WeakMethod(method)
+
+    def hook(*_: object) -> None:
+        if (alive := reference()) is not None:
+            alive()
+
+    return hook

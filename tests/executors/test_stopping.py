@@ -1,0 +1,111 @@
+import json
+import os
+import runpy
+import signal
+import time
+from pathlib import Path
+
+import filelock
+import pytest
+
+import pacrobust as pr
+from pacrobust.core import signals
+from pacrobust.results import writer
+from pacrobust.storage.lock import locked
+from tests.small import eventually
+
+
+def ended(child):
+    child.join(300)
+    return child.exitcode
+
+
+@pytest.mark.parametrize(
+    ("name", "action"),
+    [("SIGINT", "hold"), ("SIGTERM", "hold"), ("SIGHUP", "hold"), ("SIGTERM", "swallow")],
+)
+def test_a_signal_stops_within_the_epoch_and_says_how_to_resume(rig, name, action):
+    rig.set_trap("a", action)
+    child = rig.start()
+    os.kill(rig.trapped("a"), getattr(signal, name))
+    assert ended(child) == 130
+    assert "Run the same command" in child.said()
+    assert [(r.status, r.epochs.rows) for r in pr.load(rig.out).values()] == [("interrupted", 2)]
+
+
+def test_an_ignored_hang_up_stays_ignored_and_handlers_are_put_back():
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN), signal.getsignal(signal.SIGTERM)
+    try:
+        with signals.interruptible():
+            assert signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+        assert signal.getsignal(signal.SIGTERM) is before[1]
+    finally:
+        signal.signal(signal.SIGHUP, before[0])
+
+
+def test_a_killed_run_shows_as_killed_and_resumes(rig):
+    rig.set_trap("a")
+    child = rig.start()
+    rig.trapped("a")
+    assert "running" in rig.status("a")
+    child.kill()
+    assert ended(child) == -signal.SIGKILL
+    assert "killed" in rig.status("a")
+    rig.bench(only="a")
+    rig.assert_as_alone("a")
+    assert "finished" in rig.status("a")
+
+
+@pytest.mark.parametrize(("age", "alive"), [(60, True), (400, False)])
+def test_a_writer_on_another_machine_is_judged_by_its_last_sign_of_life(tmp_path, age, alive):
+    path = tmp_path / writer.FILE_NAME
+    path.write_text(json.dumps({"host": "far", "pid": os.getpid(), "table": "x", "born": "1"}))
+    os.utime(path, (time.time() - age,) * 2)
+    assert writer.writer_of(tmp_path).alive is alive
+
+
+def test_a_writer_gives_signs_of_life_until_it_leaves(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "BEAT_SECONDS", 0.01)
+    with locked(tmp_path):
+        os.utime(tmp_path / writer.FILE_NAME, (0, 0))
+        assert eventually(lambda: writer.writer_of(tmp_path).seen > 0)
+    assert not writer.writer_of(tmp_path).alive
+
+
+def test_without_file_locks_a_killed_writers_marker_does_not_block_the_resume(rig, monkeypatch):
+    def unsupported(*_, **__):
+        raise NotImplementedError
+
+    monkeypatch.setattr(filelock.FileLock, "acquire", unsupported)
+    rig.set_trap("a", "die")
+    assert ended(rig.start()) == -signal.SIGKILL
+    marker = rig.out / "a-seed0/.writer"
+    times = marker.stat().st_atime_ns, marker.stat().st_mtime_ns
+    marker.write_text("1\nanother-host\n")  # which filelock itself cannot judge
+    os.utime(marker, ns=times)
+    with locked(marker.parent):
+        assert writer.writer_of(marker.parent).alive
+
+
+@pytest.mark.parametrize("fate", ["finishes", "is killed"])
+def test_a_second_command_does_the_other_runs_and_then_waits(rig, fate):
+    rig.set_trap("a")
+    first = rig.start()
+    pid = rig.trapped("a")
+    second = rig.start()
+    eventually(lambda: "Waiting for it" in second.said())
+    assert f"process {pid}" in second.said()
+    rig.assert_as_alone("b")
+    if fate == "finishes":
+        rig.release("a")
+    else:
+        first.kill()
+    assert (ended(first), ended(second)) == (0 if fate == "finishes" else -signal.SIGKILL, 0)
+    rig.assert_as_alone()
+
+
+def test_kills_at_random_moments_lose_and_change_nothing(tmp_path):
+    script = runpy.run_path(Path(__file__).parents[2] / "benchmarks/kill_and_resume.py")
+    counts = script["kill_and_resume"](tmp_path, kills=4)
+    assert counts["kills"] == 4
+    assert counts["suites compared"] >= 1
