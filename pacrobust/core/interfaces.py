@@ -73,6 +73,11 @@ class Attack(abc.ABC):
 
     component_kind: ClassVar[str] = "attack"
 
+    @property
+    def is_single_step(self) -> bool:
+        """Whether it takes one gradient step, with which training can overfit catastrophically."""
+        return getattr(self, "steps", None) == 1
+
     @abc.abstractmethod
     def perturb(
         self,

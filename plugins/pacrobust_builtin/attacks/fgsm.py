@@ -16,6 +16,10 @@ class Fgsm(pr.Attack):
 
     random_start: bool = pr.option(False, "Start uniformly in the ball and step 1.25 radii.")
 
+    @property
+    def is_single_step(self) -> bool:
+        return True
+
     def perturb(
         self,
         model: nn.Module,

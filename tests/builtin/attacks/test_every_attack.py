@@ -146,3 +146,11 @@ def test_no_value_is_read_back_from_the_device(attacker, training, threat):
 def test_senseless_options_are_refused(attacker, options, message):
     with pytest.raises(pr.InputError, match=message):
         attack(attacker, *linear(2), LINF, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "single"),
+    [("fgsm", {}, True), ("pgd", {"steps": 1}, True), ("pgd", {}, False), ("random", {}, False)],
+)
+def test_an_attack_says_whether_it_takes_a_single_step(name, options, single):
+    assert pr.registry.create("attack", name, **options).is_single_step is single
