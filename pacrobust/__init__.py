@@ -28,11 +28,14 @@ if TYPE_CHECKING:
         Setup,
         Wrapper,
     )
+    from pacrobust.core.measurement import Measurement
+    from pacrobust.core.snapshot import Snapshot
     from pacrobust.core.source import Source
     from pacrobust.core.threat import Threat
     from pacrobust.errors import InputError, MissingDataError, PacrobustError, RobustnessWarning
     from pacrobust.hookspecs import Entry, hookimpl
     from pacrobust.results.loading import Results, load
+    from pacrobust.results.measurement import Output
     from pacrobust.results.probe import Probe
     from pacrobust.results.run import Run
     from pacrobust.results.score import Score
@@ -48,12 +51,14 @@ __all__ = [
     "Entry",
     "Estimator",
     "InputError",
+    "Measurement",
     "Method",
     "MissingDataError",
     "Model",
     "Normalization",
     "Objective",
     "Operator",
+    "Output",
     "PacrobustError",
     "Probe",
     "Results",
@@ -61,6 +66,7 @@ __all__ = [
     "Run",
     "Score",
     "Setup",
+    "Snapshot",
     "Source",
     "Spec",
     "Split",
@@ -92,11 +98,14 @@ _HOMES = {
     "core.interfaces": (
         "Attack Dataset Eigenpairs Estimator Method Model Objective Operator Setup Wrapper"
     ),
+    "core.measurement": "Measurement",
+    "core.snapshot": "Snapshot",
     "core.source": "Source",
     "core.threat": "Threat",
     "errors": "InputError MissingDataError PacrobustError RobustnessWarning",
     "hookspecs": "Entry hookimpl",
     "results.loading": "Results load",
+    "results.measurement": "Output",
     "results.probe": "Probe",
     "results.run": "Run",
     "results.score": "Score",

@@ -1,4 +1,4 @@
-"""The six hooks through which every component, built in or not, reaches the registry."""
+"""The hooks through which every component, built in or not, reaches the registry."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,7 +7,7 @@ import attrs
 import pluggy
 
 PROJECT = "pacrobust"
-KINDS = ("dataset", "model", "method", "attack", "estimator", "suite")
+KINDS = ("dataset", "model", "method", "attack", "estimator", "measurement", "suite")
 
 hookimpl = pluggy.HookimplMarker(PROJECT)
 _hookspec = pluggy.HookspecMarker(PROJECT)
@@ -50,6 +50,10 @@ class Hooks:
     @_hookspec
     def pacrobust_estimators(self) -> Iterable[Entry] | None:
         """Offer subclasses of `Estimator`."""
+
+    @_hookspec
+    def pacrobust_measurements(self) -> Iterable[Entry] | None:
+        """Offer subclasses of `Measurement`."""
 
     @_hookspec
     def pacrobust_suites(self) -> Iterable[Entry] | None:

@@ -1,4 +1,4 @@
-"""Components by name. The kinds are dataset, model, method, attack, estimator and suite."""
+"""Components by kind and name: dataset, model, method, attack, estimator, measurement or suite."""
 
 from pathlib import Path
 from typing import Any

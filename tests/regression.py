@@ -7,7 +7,7 @@ from torch import nn
 
 import pacrobust as pr
 from pacrobust.config.settings import ProbeSettings, TrainSettings
-from pacrobust.curvature.dynamics import Dynamics
+from pacrobust.core.dynamics import Dynamics
 from pacrobust.curvature.probing import take_probe
 from tests.small import context_of, feed_of, network_of
 

@@ -25,9 +25,9 @@ from benchmarks.speed.probe_sample import (
     untrained,
 )
 from pacrobust.config.settings import ProbeSettings, TrainSettings
+from pacrobust.core.dynamics import Dynamics
 from pacrobust.core.feed import Feed
 from pacrobust.core.network import Network
-from pacrobust.curvature.dynamics import Dynamics
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import cut
 from pacrobust.curvature.probing import DEFAULT_BATCHES, take_probe

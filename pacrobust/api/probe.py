@@ -15,10 +15,10 @@ from pacrobust.config.check import CheckSettings
 from pacrobust.config.settings import Augmentation, ProbeSettings, Statistics, TrainSettings
 from pacrobust.config.structure import at_key, build, build_component
 from pacrobust.core.context import Context
+from pacrobust.core.dynamics import Dynamics
 from pacrobust.core.interfaces import Estimator, Method
 from pacrobust.core.progress import Progress
 from pacrobust.core.threat import Threat
-from pacrobust.curvature.dynamics import Dynamics
 from pacrobust.curvature.layers import LayeredProbe, with_layers
 from pacrobust.curvature.probing import take_probe
 from pacrobust.errors import RobustnessWarning

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from pacrobust.certificates.gaussian import Gaussian, assign, random_weights
-from pacrobust.core.adapter import Adapter
 from pacrobust.core.network import Network
 from pacrobust.errors import InputError
 from pacrobust.results.atomic import write_bytes
@@ -55,8 +54,7 @@ class Certified(Certificate):
         return path
 
     def _tensors(self) -> Iterator[tuple[str, Tensor]]:
-        module = self._network.module
-        module = module.model if isinstance(module, Adapter) else module
+        module = self._network.model
         yield from ((f"prior/{name}", tensor) for name, tensor in module.state_dict().items())
         weights = random_weights(module)
         for part, vector in (("mean", self._gaussian.mean), ("std", self._gaussian.std)):

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from pacrobust.config.describe import to_table
-from pacrobust.curvature.dynamics import Dynamics
+from pacrobust.core.dynamics import Dynamics
 from pacrobust.curvature.layers import LayeredProbe
 from pacrobust.curvature.probing import as_measured
 from pacrobust.loading.factories import Factory

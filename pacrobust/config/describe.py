@@ -26,7 +26,7 @@ def to_table(value: Any, path: Callable[[Path], object] = str, *, whole: bool = 
             name: to_table(item, path, whole=whole)
             for name, field in fields_of(type(value)).items()
             if (item := getattr(value, name)) is not None
-            and (whole or not (field.metadata.get(OMIT) and item == field.default))
+            and (whole or not _is_omitted(field, item))
         }
         return {"name": name_of(value), **table} if hasattr(value, "component_kind") else table
     if isinstance(value, tuple | list):
@@ -92,6 +92,13 @@ def to_toml(value: Any) -> str:
     if isinstance(value, float) and value in [n / 255 for n in range(1, 17)]:
         return f'"{round(value * 255)}/255"'
     return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _is_omitted(field: "attrs.Attribute[Any]", value: object) -> bool:
+    if not field.metadata.get(OMIT):
+        return False
+    convert: Any = field.converter if KIND in field.metadata else lambda default: default
+    return bool(value == convert(field.default))
 
 
 def _default(field: "attrs.Attribute[Any]") -> str:

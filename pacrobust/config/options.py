@@ -44,11 +44,14 @@ def option(
     )
 
 
-def component(kind: str, default: Any = attrs.NOTHING, doc: str = "") -> Any:
+def component(
+    kind: str, default: Any = attrs.NOTHING, doc: str = "", *, omit_if_default: bool = False
+) -> Any:
     """Declare an option that is itself a component.
 
     The default is a name, a table with `name` and options, or `None`; a list of them declares a
     tuple of components. A user's table merges into the default unless it names another component.
+    `omit_if_default` is as for `option`.
     """
 
     def convert(value: Any) -> Any:
@@ -63,7 +66,9 @@ def component(kind: str, default: Any = attrs.NOTHING, doc: str = "") -> Any:
         return build_component(kind, value)
 
     return attrs.field(
-        default=default, converter=convert, metadata={HELP: doc, KIND: kind, DEFAULT: default}
+        default=default,
+        converter=convert,
+        metadata={HELP: doc, KIND: kind, DEFAULT: default, OMIT: omit_if_default},
     )
 
 

@@ -281,6 +281,9 @@ class RunConfig:
     probe: ProbeSettings = attrs.Factory(ProbeSettings)
     evaluate: EvaluateSettings = attrs.Factory(EvaluateSettings)
     certify: CertifySettings = attrs.Factory(CertifySettings)
+    measure: tuple[Any, ...] = component(
+        "measurement", [], "`pacrobust list measurement` shows the choices.", omit_if_default=True
+    )
     cuda: CudaSettings = option(CudaSettings(), omit_if_default=True)
 
     def __attrs_post_init__(self) -> None:

@@ -1,7 +1,6 @@
 """A user's own model inside a `Network`."""
 
 import contextlib
-import copy
 from typing import Any, Self
 
 import torch
@@ -34,6 +33,7 @@ class Adapter(nn.Module):
         return logits.float()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        clone = copy.copy(self)
-        clone._modules = {"model": private_copy(self.model)}
+        clone = type(self)(private_copy(self.model), self.shape, self.dtype)
+        clone.probabilities, clone.weight_norm = self.probabilities, self.weight_norm
+        clone.training = self.training
         return clone

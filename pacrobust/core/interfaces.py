@@ -1,4 +1,4 @@
-"""The five kinds of component. Each is a frozen attrs class whose fields are its options."""
+"""The components of training. Each is a frozen attrs class whose fields are its options."""
 
 import abc
 from collections.abc import Callable, Mapping, Sequence

@@ -6,6 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from pacrobust.core.adapter import Adapter
 from pacrobust.core.data import Normalization, Spec
 from pacrobust.core.device import memory_format
 from pacrobust.core.interfaces import Model
@@ -46,6 +47,11 @@ class Network(nn.Module):
             return self.module(inputs)  # type: ignore[no-any-return]
         with torch.autocast(self.device.type, torch.bfloat16):
             return self.module(inputs).float()  # type: ignore[no-any-return]
+
+    @property
+    def model(self) -> nn.Module:
+        """The module as its author wrote it, without the adapter around a user's own."""
+        return self.module.model if isinstance(self.module, Adapter) else self.module
 
     def use_fast_layout(self, spec: Spec) -> Self:
         """Check the module on a blank batch, and go channels-last if it can."""

@@ -6,7 +6,6 @@ import attrs
 import numpy as np
 from tabulate import tabulate
 
-from pacrobust.core.adapter import Adapter
 from pacrobust.curvature.probing import ProbeResult
 from pacrobust.results.check import PosteriorCheck
 from pacrobust.results.probe import Floats, Probe
@@ -44,8 +43,7 @@ class LayeredProbe(Probe):
 def with_layers(result: ProbeResult) -> LayeredProbe:
     """Return a measurement's probe with its layers."""
     landscape = result.hessian.landscape
-    module = landscape.network.module
-    module = module.model if isinstance(module, Adapter) else module
+    module = landscape.network.model
     names = [name for name, parameter in module.named_parameters() if parameter.requires_grad]
     columns = result.vectors.split([p.numel() for p in landscape.parameters], dim=1)
     squares: dict[str, Floats] = {}

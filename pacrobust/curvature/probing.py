@@ -17,6 +17,7 @@ from pacrobust.config.settings import ProbeSettings
 from pacrobust.core.augment import Augmenter
 from pacrobust.core.batch import Batch
 from pacrobust.core.context import Context
+from pacrobust.core.dynamics import Dynamics
 from pacrobust.core.feed import Feed
 from pacrobust.core.interfaces import Method
 from pacrobust.core.network import Network
@@ -24,7 +25,6 @@ from pacrobust.core.precision import has_tf32, true_float32
 from pacrobust.curvature import bound
 from pacrobust.curvature.custom import custom_functions
 from pacrobust.curvature.density import spectral_density
-from pacrobust.curvature.dynamics import Dynamics
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import Landscape
 from pacrobust.curvature.modes import find_modes

@@ -16,11 +16,11 @@ from pacrobust.assembly.trainers import threat_of
 from pacrobust.config.check import CheckSettings
 from pacrobust.core.augment import Augmenter
 from pacrobust.core.context import Context
+from pacrobust.core.dynamics import Dynamics
 from pacrobust.core.feed import Feed
 from pacrobust.core.progress import Progress
 from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
-from pacrobust.curvature.dynamics import Dynamics
 from pacrobust.curvature.probing import ProbeResult, take_probe
 from pacrobust.errors import InputError
 from pacrobust.loading.run import Reopened

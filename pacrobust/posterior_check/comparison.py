@@ -7,8 +7,8 @@ import numpy as np
 
 from pacrobust import theory
 from pacrobust.config.check import CheckSettings, Order
+from pacrobust.core.dynamics import Dynamics
 from pacrobust.core.feed import Feed
-from pacrobust.curvature.dynamics import Dynamics
 from pacrobust.posterior_check import intervals
 from pacrobust.posterior_check.drift import explain
 from pacrobust.posterior_check.inputs import Inputs

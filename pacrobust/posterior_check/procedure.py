@@ -8,8 +8,8 @@ import attrs
 from pacrobust.config.check import CheckSettings
 from pacrobust.config.settings import ProbeSettings
 from pacrobust.core.context import Context
+from pacrobust.core.dynamics import Dynamics
 from pacrobust.core.progress import Progress
-from pacrobust.curvature.dynamics import Dynamics
 from pacrobust.curvature.probing import ProbeResult
 from pacrobust.errors import InputError, PacrobustError
 from pacrobust.posterior_check.chain import Chain

@@ -53,6 +53,11 @@ class Columns(Mapping[str, NDArray[Any]]):
             first = np.array([self.settings.index(table) for table in self.settings])
             self._columns["settings"] = first[self._columns["settings"]]
 
+    def select(self, rows: NDArray[Any] | slice) -> None:
+        """Keep only these rows, in this order."""
+        self._columns = {name: column[rows] for name, column in self._columns.items()}
+        self._columns = self._columns if self.rows else {}
+
     def append(self, row: Mapping[str, ArrayLike], settings: dict[str, Any]) -> None:
         """Add a row that was measured under these settings."""
         if settings not in self.settings:

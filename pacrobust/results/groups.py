@@ -10,6 +10,7 @@ import numpy as np
 
 from pacrobust.results.certificate import Certificate
 from pacrobust.results.columns import Columns
+from pacrobust.results.measurement import Measured, Output
 from pacrobust.results.outcomes import Outcome, PrOutcome, Share
 from pacrobust.results.score import Score
 
@@ -43,6 +44,25 @@ def read_columns(group: h5py.Group) -> Columns:
     """Read what `write_columns` stored."""
     columns = {unquote(name): dataset[()] for name, dataset in group.items()}
     return Columns(columns, json.loads(group.attrs["settings"]))
+
+
+def write_measurements(group: h5py.Group, measurements: dict[str, Measured]) -> None:
+    """Store each measurement's columns, with what it declared."""
+    for label, rows in measurements.items():
+        member = group.create_group(_escape(label), track_order=True)
+        write_columns(member, rows)
+        member.attrs["outputs"] = json.dumps(list(map(attrs.asdict, rows.outputs)))
+        member.attrs["ticks"] = json.dumps(rows.ticks)
+
+
+def read_measurements(group: h5py.Group | None) -> dict[str, Measured]:
+    """Read what `write_measurements` stored. A file without the group has none."""
+    found = {}
+    for label, member in () if group is None else group.items():
+        columns, ticks = read_columns(member), json.loads(member.attrs["ticks"])
+        outputs = tuple(Output(**each) for each in json.loads(member.attrs["outputs"]))
+        found[unquote(label)] = Measured(columns.settings[0], outputs, columns, ticks)
+    return found
 
 
 def write_score(group: h5py.Group, score: Score) -> None:

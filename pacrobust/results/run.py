@@ -7,6 +7,7 @@ import attrs
 
 from pacrobust.results.certificate import Certificate
 from pacrobust.results.columns import Columns
+from pacrobust.results.measurement import Measured
 from pacrobust.results.score import Score
 
 Status = Literal["running", "interrupted", "failed", "diverged", "finished"]
@@ -35,6 +36,7 @@ class Run:
         probes: A row for each probe.
         evaluation: The final scores of "best" and "last", and of "best_ema" and "last_ema".
         best_epochs: The epochs that validation chose for "best" and "best_ema".
+        measurements: The rows of each measurement, by its name.
         certificates: Its certificates by name, oldest first.
         notes: Warnings, probes that failed, and why the run stopped.
     """
@@ -49,6 +51,7 @@ class Run:
     evaluation: dict[str, Score] = attrs.Factory(dict)
     best_epochs: dict[str, int] = attrs.Factory(dict)
     certificates: dict[str, Certificate] = attrs.Factory(dict)
+    measurements: dict[str, Measured] = attrs.Factory(dict)
     notes: list[Note] = attrs.Factory(list)
 
     def __repr__(self) -> str:

@@ -17,9 +17,11 @@ from pacrobust.results.atomic import write_bytes
 from pacrobust.results.groups import (
     read_certificates,
     read_columns,
+    read_measurements,
     read_score,
     write_certificates,
     write_columns,
+    write_measurements,
     write_score,
 )
 from pacrobust.results.run import Note, Run
@@ -47,6 +49,10 @@ def encode(run: Run) -> bytes:
         for weights, score in run.evaluation.items():
             write_score(evaluation.create_group(weights, track_order=True), score)
         write_certificates(file.create_group("certificates", track_order=True), run.certificates)
+        if run.measurements:
+            write_measurements(
+                file.create_group("measurements", track_order=True), run.measurements
+            )
     body = buffer.getvalue()[_USER_BLOCK:]
     return _seal(body) + body
 
@@ -68,6 +74,7 @@ def decode(content: bytes, origin: Path) -> Run:
             probes=read_columns(file["probes"]),
             evaluation={name: read_score(group) for name, group in file["evaluation"].items()},
             certificates=read_certificates(file.get("certificates")),
+            measurements=read_measurements(file.get("measurements")),
             notes=[Note(**note) for note in json.loads(file.attrs["notes"])],
             **{name: json.loads(file.attrs[name]) for name in _JSON_FIELDS},
         )

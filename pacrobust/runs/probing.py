@@ -8,9 +8,9 @@ from pacrobust.config.describe import to_table
 from pacrobust.config.settings import ProbeSettings, RunConfig
 from pacrobust.config.structure import build
 from pacrobust.core import signals
+from pacrobust.core.dynamics import Dynamics
 from pacrobust.core.faults import cause_of
 from pacrobust.core.progress import Progress
-from pacrobust.curvature.dynamics import Dynamics
 from pacrobust.curvature.probing import as_measured, measuring_table, take_probe
 from pacrobust.errors import InputError
 from pacrobust.results.run import Note, Run

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim import SGD, Optimizer
 
-from pacrobust.curvature.dynamics import without_formula
+from pacrobust.core.dynamics import without_formula
 
 # Their weight decay is a term of the loss, unless a group says that it is decoupled.
 _COUPLED = (SGD, torch.optim.Adam, torch.optim.RMSprop, torch.optim.Adagrad, torch.optim.RAdam)

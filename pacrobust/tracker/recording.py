@@ -10,7 +10,7 @@ from typing import Literal
 import attrs
 import numpy as np
 
-from pacrobust.curvature.dynamics import Dynamics
+from pacrobust.core.dynamics import Dynamics
 from pacrobust.errors import InputError, PacrobustError, RobustnessWarning, explain
 from pacrobust.evaluation.monitor import SCORE_COLUMNS, Monitor
 from pacrobust.results.run import Note, Run

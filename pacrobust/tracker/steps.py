@@ -3,7 +3,7 @@
 import numpy as np
 from torch.optim import Optimizer
 
-from pacrobust.curvature.dynamics import Dynamics, without_formula
+from pacrobust.core.dynamics import Dynamics, without_formula
 from pacrobust.tracker.journal import DROP, EpochLog, all_rates
 from pacrobust.tracker.optimizers import read_optimizer
 

@@ -10,12 +10,12 @@ from torch.optim import Optimizer
 from pacrobust.config.settings import EvaluateSettings, ProbeSettings, TrainSettings
 from pacrobust.core.context import Context
 from pacrobust.core.copying import private_copy
+from pacrobust.core.dynamics import Dynamics
 from pacrobust.core.interfaces import Method
 from pacrobust.core.source import SplitSource
 from pacrobust.core.splits import Splits
 from pacrobust.core.streams import Streams
 from pacrobust.core.threat import Threat
-from pacrobust.curvature.dynamics import Dynamics
 from pacrobust.curvature.probing import as_measured, measuring_table, take_probe
 from pacrobust.evaluation.judge import Judge
 from pacrobust.evaluation.monitor import Monitor, scored_samples

@@ -72,12 +72,18 @@ def _object(name, value):
         fields = attrs.fields_dict(value) if attrs.has(value) else {}
         for member in {**vars(value), **fields}:
             # Users build what a plugin returns, and only read the records that we return.
-            built = member == "__init__" and not value.__module__.startswith(RETURNED)
-            if built or not member.startswith("_"):
+            built = member == "__init__" and (
+                value is pr.Output or not value.__module__.startswith(RETURNED)
+            )
+            if (built or not member.startswith("_")) and f"{name}.{member}" not in ENGINES_OWN:
                 yield from _object(f"{name}.{member}", vars(value).get(member))
 
 
+ENGINES_OWN = [
+    f"pacrobust.Snapshot.{m}" for m in ("streams", "training", "context", "private_copy")
+]
 RETURNED = (
+    "pacrobust.core.snapshot",
     "pacrobust.curvature.layers",
     "pacrobust.certificates",
     "pacrobust.results",

@@ -8,7 +8,7 @@ from torch import nn
 
 import pacrobust as pr
 from pacrobust.config.settings import ProbeSettings, TrainSettings
-from pacrobust.curvature.dynamics import Dynamics
+from pacrobust.core.dynamics import Dynamics
 from pacrobust.curvature.posterior import Posterior
 from pacrobust.curvature.probing import take_probe
 from pacrobust.curvature.subspace import Modes

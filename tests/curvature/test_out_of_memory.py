@@ -6,11 +6,11 @@ from torch import nn
 
 import pacrobust as pr
 from pacrobust.config.settings import ProbeSettings, TrainSettings
+from pacrobust.core.dynamics import Dynamics
 from pacrobust.core.feed import Feed
 from pacrobust.core.network import Network
 from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
-from pacrobust.curvature.dynamics import Dynamics
 from pacrobust.curvature.probing import take_probe
 from tests.small import CPU, context_of, network_of, random_split, with_batch_norm
 

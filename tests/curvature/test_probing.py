@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pacrobust as pr
-from pacrobust.curvature.dynamics import Dynamics
+from pacrobust.core.dynamics import Dynamics
 from tests.regression import BATCH, DECAY, MOMENTUM, Regression
 
 

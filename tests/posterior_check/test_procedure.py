@@ -8,8 +8,8 @@ import pacrobust as pr
 from pacrobust import theory
 from pacrobust.config.check import CheckSettings
 from pacrobust.config.settings import ProbeSettings, TrainSettings
+from pacrobust.core.dynamics import Dynamics
 from pacrobust.core.progress import Progress
-from pacrobust.curvature.dynamics import Dynamics
 from pacrobust.curvature.probing import take_probe
 from pacrobust.posterior_check.procedure import check_posterior
 from pacrobust.training.trainer import Trainer

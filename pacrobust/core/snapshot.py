@@ -1,0 +1,171 @@
+"""A model at one point of training, with its data: what is scored, probed and measured."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, Self
+
+import attrs
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from pacrobust.config.settings import TrainSettings
+from pacrobust.config.structure import build_component
+from pacrobust.core.batch import Batch
+from pacrobust.core.context import Context
+from pacrobust.core.contract import checked_points
+from pacrobust.core.dynamics import Dynamics
+from pacrobust.core.feed import Feed
+from pacrobust.core.interfaces import Attack, Method
+from pacrobust.core.network import Network
+from pacrobust.core.precision import true_float32
+from pacrobust.core.source import SplitSource
+from pacrobust.core.splits import DEFAULT_SAMPLE, Splits, sample
+from pacrobust.core.streams import Streams
+from pacrobust.core.threat import Threat
+from pacrobust.errors import InputError
+
+SplitName = Literal["train", "validation", "test"]
+_BATCH_SIZE = 128
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class TrainingState:
+    """How training stood at a snapshot, for the probe and for going on from there.
+
+    Attributes:
+        settings: The optimiser and the batch size.
+        feed: The batches that the method trains on.
+        dynamics: The optimiser as the posterior's formulas see it.
+        state: The method's own state.
+        moments: The optimiser's momentum buffers, if they were saved.
+        warnings: Where this differs from how training really stood.
+    """
+
+    settings: TrainSettings
+    feed: Feed
+    dynamics: Dynamics
+    state: dict[str, Any] = attrs.Factory(dict)
+    moments: dict[int, Any] | None = None
+    warnings: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True, eq=False, repr=False, slots=False)
+class Snapshot:
+    """A model at one point of training, with its data.
+
+    Attributes:
+        network: A module from images in [0, 1] to logits. A measurement and `load_snapshot` get a
+            float32 copy of their own, in eval mode.
+        splits: The images, as `splits.train`, `splits.validation` and `splits.test`.
+        threat: The run's norm and radius.
+        method: What it trains with.
+        epoch: The epoch that ended at these weights, from 0; `None` for weights from elsewhere.
+        step: How many steps led to them.
+        warnings: What a reader of any figure should know about the network.
+    """
+
+    network: Network
+    splits: Splits
+    threat: Threat
+    method: Method
+    epoch: int | None = None
+    step: int = 0
+    warnings: tuple[str, ...] = ()
+    streams: Streams
+    _attack: Attack
+    _restore: Callable[[], TrainingState]
+    _label: str = ""
+    _parent: "Snapshot | None" = None
+    _attacked: dict[str, list[Batch]] = attrs.field(factory=dict, init=False)
+
+    def __repr__(self) -> str:
+        return f"<Snapshot of {type(self.model).__name__} after {self.step} steps>"
+
+    @property
+    def model(self) -> nn.Module:
+        """The module inside `network`, whose layers have the names that saved weights have."""
+        return self.network.model
+
+    @property
+    def rates(self) -> NDArray[np.float64]:
+        """The learning rate of every step so far."""
+        return self.training.dynamics.rates.copy()
+
+    @functools.cached_property
+    def generator(self) -> torch.Generator:
+        """Randomness on the network's device, which depends on the seed, measurement and step."""
+        return self.streams.on_device("measurement", self._label, self.step)
+
+    def batches(self, split: SplitName = "train", size: int | None = None) -> Iterator[Batch]:
+        """Yield a stratified sample without augmentation, the same at every epoch and seed.
+
+        The default `size` is 1,000 images. A smaller split is given whole.
+        """
+        if split not in ("train", "validation", "test"):
+            raise InputError(f"The splits are train, validation and test, not {split!r}.")
+        images = getattr(self.splits, split)
+        if not len(images):
+            raise InputError(f"This run has no {split} images. Measure another split.")
+        if size is not None and size < 1:
+            raise InputError(f"A sample needs at least one image, not {size}.")
+        chosen = sample(images, min(size or DEFAULT_SAMPLE, len(images)), "size")
+        return SplitSource(chosen, self.network.device, resident=False).in_order(_BATCH_SIZE)
+
+    def attacked(
+        self, split: SplitName = "train", size: int | None = None, attack: object = None
+    ) -> Iterator[Batch]:
+        """Yield `batches` with their `adversarial` images, which all measurements share.
+
+        The attack, given as in a suite file, is by default the run's `evaluate.attack`. It meets
+        the snapshot's original weights in eval mode, whatever a measurement did to its copy.
+        """
+        chosen = self._attack if attack is None else build_component("attack", attack)
+        for batch in (self._parent or self)._attack_once(split, size, chosen):
+            tensors = ("images", "labels", "indices", "adversarial")
+            yield Batch(**{name: getattr(batch, name).clone() for name in tensors})
+
+    # The rest, and `streams`, are the engine's own.
+
+    @functools.cached_property
+    def training(self) -> TrainingState:
+        """It is rebuilt on demand, since a method's pool may need a teacher."""
+        return self._parent.training if self._parent else self._restore()
+
+    def context(self) -> Context:
+        """Return the context of the step that ended at these weights."""
+        return Context(
+            threat=self.threat,
+            generator=self.streams.on_device("context"),
+            epoch=self.epoch or 0,
+            step=self.step,
+            state=self.training.state,
+        )
+
+    def private_copy(self, label: str) -> Self:
+        """Return a snapshot with its own network, and the random stream of this label."""
+        return attrs.evolve(self, network=self.network.measuring_copy(), label=label, parent=self)
+
+    def _attack_once(self, split: SplitName, size: int | None, attack: Attack) -> list[Batch]:
+        batches = list(self.batches(split, size))
+        key = repr((split, sum(map(len, batches)), attack))
+        if key not in self._attacked:
+            network = self.network.measuring_copy().requires_grad_(False)
+            stream = ("measurement attack", split, self.step)
+            generator, found = self.streams.on_device(*stream), []
+            with (
+                torch.inference_mode(False),
+                torch.enable_grad(),
+                true_float32(network.device),
+                self.streams.as_global(*stream, "global"),
+            ):
+                for batch in batches:
+                    images, labels = batch.images.clone(), batch.labels.clone()
+                    points = attack.perturb(
+                        network, images, labels, self.threat, generator=generator
+                    )
+                    points = checked_points(attack, points, batch.images, self.threat)
+                    found.append(batch.with_adversarial(points))
+            self._attacked[key] = found
+        return self._attacked[key]

@@ -1,0 +1,47 @@
+"""What a measurement declares, and its rows in one run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+from numpy.typing import NDArray
+
+from pacrobust.results.columns import Columns
+
+OWN_COLUMNS = ("epoch", "step", "seconds", "settings")
+"""The columns that every measurement has besides its outputs."""
+
+
+@attrs.frozen
+class Output:
+    """One number that a measurement returns, or one vector.
+
+    Attributes:
+        name: Its key in what `measure` returns, and its column in the results.
+        label: What figures and tables call it. The default is the name.
+        axis: For a vector, what its entries stand for, such as "layer".
+    """
+
+    name: str
+    label: str = attrs.Factory(lambda self: self.name, takes_self=True)
+    axis: str | None = attrs.field(default=None, kw_only=True)
+
+
+class Measured(Columns):
+    """One measurement's rows in epoch order: `epoch`, `step`, `seconds` and a column an output.
+
+    Attributes:
+        table: The measurement's name and options, without `every`. Only equal tables compare.
+        outputs: What it declared, so that a report needs no plugin.
+        ticks: The names of a vector's entries, for each output that was returned as a mapping.
+    """
+
+    def __init__(
+        self,
+        table: dict[str, Any],
+        outputs: tuple[Output, ...],
+        columns: Mapping[str, NDArray[Any]] | None = None,
+        ticks: dict[str, list[str]] | None = None,
+    ) -> None:
+        super().__init__(columns, [table])
+        self.table, self.outputs, self.ticks = table, outputs, ticks or {}
