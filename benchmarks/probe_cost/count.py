@@ -74,15 +74,15 @@ def minutes(full: RunConfig, search_gradients: float) -> dict[str, float]:
             with landscape.measuring():
                 landscape.loss(frozen)
 
-        def check(*, lean: bool) -> None:
+        def check(*, fast: bool) -> None:
             hessian = Hessian(landscape, [frozen], 0)
-            hessian.lean = lean
+            hessian.fast_backward = fast
             hessian.quadratic_forms(frozen, [signs[0].to(CUDA)] * probe.top)
 
         parts = {
             "search and check": (sample * search_gradients, lambda: landscape.gradient(frozen)),
-            "the check by torch's rules": (sample, lambda: check(lean=False)),
-            "less the hand-written ones": (-sample, lambda: check(lean=True)),
+            "the check by torch's rules": (sample, lambda: check(fast=False)),
+            "less the hand-written ones": (-sample, lambda: check(fast=True)),
             "attacks": (sample + noise + 2 * probe.draws, lambda: landscape.freeze(batch)),
             "gradient noise": (noise, lambda: landscape.gradient(frozen)),
             "trace": (sample, lambda: Hessian(landscape, [frozen], 0)(signs.to(CUDA))),

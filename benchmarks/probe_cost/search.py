@@ -40,7 +40,7 @@ def hessian_of(trainer: Trainer, settings: ProbeSettings, device: torch.device) 
     sample = itertools.islice(feed.reshuffled("probe"), hessian_batches(settings, feed.steps))
     batches = [landscape.freeze(batch, "hessian", i) for i, batch in enumerate(sample)]
     hessian = Hessian(landscape, batches, trainer.optimizer.defaults["weight_decay"])
-    hessian.lean = True  # the same products, in half the simulation's time
+    hessian.fast_backward = True  # the same products, in half the simulation's time
     return hessian
 
 

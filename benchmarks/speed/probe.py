@@ -81,7 +81,7 @@ def _faster_layout(bench: Bench, rival: Rival, hessian: Hessian, vector: Tensor)
 
 
 def _products(title: str, hessian: Hessian, repeats: int) -> Contest:
-    hessian.lean, vector = True, _direction(hessian)
+    hessian.fast_backward, vector = True, _direction(hessian)
     works = {OURS: lambda: hessian(vector[None])[0]}
     if differences := Differences.of(hessian, TOP):
         works[f"{OURS}, by differences"] = lambda: differences(vector[None])[0]

@@ -98,7 +98,7 @@ def _(bench: Bench) -> Contest:
             name: getattr(batch, name).to(device) for name in ("images", "adversarial", "labels")
         }
         hessian = Hessian(landscape, [attrs.evolve(frozen, batch=attrs.evolve(batch, **moved))], 0)
-        hessian.lean = False  # as on a GPU
+        hessian.fast_backward = False  # as on a GPU
         with LiveTensors() as live:
             hessian(torch.ones(1, hessian.size, device=device))
         return live.peak

@@ -27,6 +27,7 @@ from benchmarks.speed.harness import (
 )
 from pacrobust.config.settings import TrainSettings
 from pacrobust.core import kernels
+from pacrobust.core.acceleration import VARIABLE
 from pacrobust.core.augment import Augmenter
 from pacrobust.core.feed import Feed
 from pacrobust.core.network import Network, build_network
@@ -34,7 +35,6 @@ from pacrobust.core.precision import has_bfloat16, resolve_precision
 from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
 from pacrobust.loading.run import Reopened
-from pacrobust.training.acceleration import VARIABLE
 from pacrobust.training.trainer import Trainer
 
 RADIUS, STEP_SIZE = 8 / 255, 2 / 255

@@ -1,4 +1,4 @@
-"""Approximate Hessian products for the price of one gradient each, to search with."""
+"""Finite-difference Hessian-vector products, which cost one gradient each."""
 
 import contextlib
 import logging
@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from pacrobust.core.memory import is_out_of_memory
-from pacrobust.curvature.gates import Gates, is_smooth
+from pacrobust.curvature.graph import is_smooth, no_checkpointing
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import FrozenBatch
 from pacrobust.curvature.projection import length
-from pacrobust.curvature.rules import no_recomputation
+from pacrobust.curvature.relu_masks import FrozenRelus
 
 log = logging.getLogger("pacrobust")
 
@@ -20,17 +20,17 @@ _STEPS = tuple(1e-3 / 2.5**power for power in range(8))  # as shares of the weig
 _LONGER_STEPS = (6.25e-3, 2.5e-3)  # which TF32's rounding may call for
 _TRIAL_BATCHES_IN_TF32 = 8
 _LARGEST_ERROR = 0.01
-_BATCHES_IN_A_GRAPH = 32  # their gates weigh as much as one float32 copy of a batch's features
+_BATCHES_IN_A_GRAPH = 32  # their masks weigh as much as one float32 copy of a batch's features
 
 
 class Differences:
-    """Hv ≈ (∇L(w + εv) − ∇L(w))/ε, with ε‖v‖ fixed and every ReLU held as it is at w.
+    """Hv ≈ (∇L(w + εv) − ∇L(w))/ε, with ε‖v‖ fixed and the ReLU masks frozen at w.
 
-    Without the gates, each unit that crosses zero would add a jump divided by ε.
+    Without the masks, each unit that crosses zero would add a jump divided by ε.
 
-    In TF32 no single ε serves: one that outweighs the rounding bends with the loss. So there each
-    batch takes its own ε, with alternating signs. The bend that all batches share then cancels, and
-    what is left of both errors falls as one over the root of the number of batches.
+    In TF32, any ε that outweighs the rounding error has a large truncation error. So there each
+    batch takes its own ε, with alternating signs. The truncation error that all batches share then
+    cancels, and the rest of both errors falls as 1/√batches.
 
     Attributes:
         gradient: The batches' gradients at w, each divided by its multiple of ε, and added up. In
@@ -43,7 +43,7 @@ class Differences:
         self._pieces = self._landscape.pieces(hessian.batches)
         self._weights = [parameter.data for parameter in self._landscape.parameters]
         self._room = spare_vectors * self.size * self.dtype.itemsize
-        self._gates: list[Gates] = []
+        self._masks: list[FrozenRelus] = []
         self.gradient = self._weights[0].new_zeros(self.size)
         self._step = 0.0
         self._multiples = _multiples(len(self._pieces), tf32=self._landscape.tf32)
@@ -54,11 +54,11 @@ class Differences:
 
         Args:
             hessian: What it approximates.
-            spare_vectors: The memory for gates. Those that do not fit are found anew each time.
+            spare_vectors: The memory for masks. Those that do not fit are recomputed each time.
         """
         differences = cls(hessian, spare_vectors)
         try:
-            with hessian.landscape.measuring(), no_recomputation():
+            with hessian.landscape.measuring(), no_checkpointing():
                 usable = differences._record() and differences._choose_step()
         except RuntimeError as error:
             if is_out_of_memory(error):
@@ -77,22 +77,22 @@ class Differences:
         return products.to(vectors.device).add_(vectors, alpha=self._hessian.weight_decay)
 
     def _record(self) -> bool:
-        """Take the gradient at w, and say whether the gated loss is smooth."""
+        """Take the gradient at w, and say whether the masked loss is smooth."""
         for position, piece in enumerate(self._pieces):
-            with Gates() as gates:
+            with FrozenRelus() as masks:
                 loss = self._landscape.loss(piece)
-            if gates.leaked or not is_smooth(loss):
+            if masks.leaked or not is_smooth(loss):
                 return False
             self._add_gradient(self.gradient, loss, position)
-            self._room -= gates.size * (position >= _BATCHES_IN_A_GRAPH)
+            self._room -= masks.size * (position >= _BATCHES_IN_A_GRAPH)
             if self._room >= 0:
-                self._gates.append(gates)
+                self._masks.append(masks)
         return True
 
     def _choose_step(self) -> bool:
         """Find the ε that errs least on a few batches, along the gradient, a sharp direction.
 
-        A long step bends with the loss, and a short one drowns in rounding.
+        A long step has truncation error, and a short one rounding error.
         """
         tf32, direction = self._landscape.tf32, self.gradient / length(self.gradient)
         trial = self._pieces[: _TRIAL_BATCHES_IN_TF32 if tf32 else 1]
@@ -121,17 +121,17 @@ class Differences:
             if not position or multiple != self._multiples[position - 1]:
                 for target, w, d in zip(moved, self._weights, directions, strict=True):
                     torch.add(w, d, alpha=step * multiple, out=target)
-            gates = self._gates[position] if position < len(self._gates) else self._gates_of(piece)
+            masks = self._masks[position] if position < len(self._masks) else self._masks_of(piece)
             with self._at(moved):
-                with gates:
+                with masks:
                     loss = self._landscape.loss(piece)
                 self._add_gradient(total, loss, position)
         return total.sub_(origin).div_(step)
 
-    def _gates_of(self, piece: FrozenBatch) -> Gates:
-        with Gates() as gates:
+    def _masks_of(self, piece: FrozenBatch) -> FrozenRelus:
+        with FrozenRelus() as masks:
             self._landscape.loss(piece)
-        return gates
+        return masks
 
     def _add_gradient(self, total: Tensor, loss: Tensor, position: int) -> None:
         share = len(self._pieces[position].batch) / self._hessian.examples
@@ -140,7 +140,7 @@ class Differences:
 
     @contextlib.contextmanager
     def _at(self, weights: Sequence[Tensor]) -> Iterator[None]:
-        """Lend the network other weights. Adding and subtracting would not bring w back."""
+        """Swap in other weights. Adding and subtracting a step would not restore w exactly."""
         try:
             for parameter, weight in zip(self._landscape.parameters, weights, strict=True):
                 parameter.data = weight

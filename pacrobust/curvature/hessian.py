@@ -1,14 +1,15 @@
-"""The Hessian of a frozen sample's loss, as an operator that knows nothing of solvers."""
+"""Exact Hessian-vector products of the loss on a fixed sample, by double backward."""
 
 from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
 
+from pacrobust.core.acceleration import cpu_accelerated
 from pacrobust.core.memory import is_out_of_memory
+from pacrobust.curvature.cpu.double_backward import fast_double_backward
 from pacrobust.curvature.landscape import FrozenBatch, Landscape
 from pacrobust.curvature.projection import dot
-from pacrobust.curvature.rules import lean_rules
 
 
 class Hessian:
@@ -16,9 +17,9 @@ class Hessian:
 
     Attributes:
         examples: The size of the sample.
-        products: How many vectors it has multiplied.
+        products: The Hessian-vector products taken so far.
         device: Where vectors are kept: the network's device, or the host.
-        lean: Whether to differentiate by `lean_rules`. They are unmeasured on a GPU, and off there.
+        fast_backward: Whether to use `fast_double_backward`.
     """
 
     def __init__(
@@ -35,7 +36,7 @@ class Hessian:
         self.examples = sum(len(frozen.batch) for frozen in batches)
         self.products = 0
         self.tick = tick
-        self.lean = self.device.type == "cpu" and any(
+        self.fast_backward = cpu_accelerated(self.device) and any(
             isinstance(layer, nn.Conv2d | nn.BatchNorm1d) for layer in landscape.network.modules()
         )
 
@@ -101,12 +102,12 @@ class Hessian:
         return add_product
 
     def _loss(self, frozen: FrozenBatch) -> Tensor:
-        if self.lean:
+        if self.fast_backward:
             try:
-                with lean_rules():
+                with fast_double_backward():
                     return self.landscape.loss(frozen)
             except RuntimeError as error:
                 if is_out_of_memory(error):
                     raise
-                self.lean = False  # torch's own rules give the same products, or the real error
+                self.fast_backward = False  # torch gives the same products, or the real error
         return self.landscape.loss(frozen)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pacrobust.config.describe import name_of
+from pacrobust.core.acceleration import cpu_accelerated
 from pacrobust.core.interfaces import Estimator, Operator
 from pacrobust.curvature.differences import Differences
 from pacrobust.curvature.hessian import Hessian
@@ -59,7 +60,9 @@ def find_modes(
         _check_orthonormal(estimator, vectors := pairs.vectors.detach(), (top, operator.size))
         return vectors
 
-    if estimator.accepts_approximation(hessian):
+    device = hessian.landscape.network.device
+    allowed = device.type != "cpu" or cpu_accelerated(device)
+    if allowed and estimator.accepts_approximation(hessian):
         if modes := _from_differences(hessian, propose, top, tolerance):
             return modes
         log.debug("Differences of gradients do not serve this probe; it takes exact products.")

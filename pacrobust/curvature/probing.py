@@ -23,8 +23,8 @@ from pacrobust.core.interfaces import Method
 from pacrobust.core.network import Network
 from pacrobust.core.precision import has_tf32, true_float32
 from pacrobust.curvature import bound
-from pacrobust.curvature.custom import custom_functions
 from pacrobust.curvature.density import spectral_density
+from pacrobust.curvature.graph import custom_functions
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import Landscape
 from pacrobust.curvature.modes import find_modes

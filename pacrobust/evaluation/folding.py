@@ -10,7 +10,8 @@ import torch.nn.functional as F
 from torch import fx, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from pacrobust.evaluation.kernels import AcrossImages, FrozenNorm
+from pacrobust.core.acceleration import cpu_accelerated
+from pacrobust.evaluation.cpu.layers import BatchLastConv2d, FrozenBatchNorm
 
 _STATISTICS = ("running_mean", "running_var", "eps", "weight", "bias")
 
@@ -20,8 +21,8 @@ def folded(module: nn.Module) -> nn.Module:
 
     Tracing can miss what a module does, such as a custom backward pass: check the result.
     """
-    inner = [layer for layer in module.modules() if layer is not module]
-    if not any(isinstance(layer, nn.Conv2d) for layer in inner):
+    convolutions = [m for m in module.modules() if m is not module and isinstance(m, nn.Conv2d)]
+    if not convolutions:
         return module
     try:
         traced = fx.symbolic_trace(module)
@@ -31,9 +32,10 @@ def folded(module: nn.Module) -> nn.Module:
         return module
     for node in list(traced.graph.nodes):
         _fold(traced, node)
-    across = not any(_needs_its_layout(traced, node) for node in traced.graph.nodes)
-    for node in traced.graph.nodes:
-        _use_kernel(traced, node, across=across)
+    if cpu_accelerated(convolutions[0].weight.device):
+        batch_last = not any(_needs_usual_layout(traced, node) for node in traced.graph.nodes)
+        for node in traced.graph.nodes:
+            _use_cpu_layer(traced, node, batch_last=batch_last)
     for node in reversed(traced.graph.nodes):
         _drop_if_idle(traced, node)
     traced.delete_all_unused_submodules()
@@ -58,23 +60,23 @@ def _fold(traced: fx.GraphModule, node: fx.Node) -> None:
     traced.graph.erase_node(node)
 
 
-def _needs_its_layout(traced: fx.GraphModule, node: fx.Node) -> bool:
-    """Say whether a node would copy the features of `AcrossImages` back, for more than it gains."""
+def _needs_usual_layout(traced: fx.GraphModule, node: fx.Node) -> bool:
+    """Say whether a node would copy batch-last features back, which costs more than it gains."""
     if node.op != "call_module":
         return node.target in (torch.cat, torch.concat, F.conv2d, F.group_norm, F.layer_norm)
     layer = traced.get_submodule(str(node.target))
     if isinstance(layer, nn.Conv2d):
-        return not AcrossImages.suits(layer)
+        return not BatchLastConv2d.suits(layer)
     return isinstance(layer, nn.GroupNorm | nn.LayerNorm | nn.InstanceNorm2d)
 
 
-def _use_kernel(traced: fx.GraphModule, node: fx.Node, *, across: bool) -> None:
-    """Replace a batch norm that had no convolution to go into, or a convolution, on a CPU."""
+def _use_cpu_layer(traced: fx.GraphModule, node: fx.Node, *, batch_last: bool) -> None:
+    """Replace a convolution, or a batch norm that could not be folded."""
     statistics, convolution = _statistics(traced, node), _plain_layer(traced, node, nn.Conv2d)
-    if statistics and node.args and statistics[0].is_cpu:
-        layer: nn.Module = FrozenNorm(*statistics)
-    elif convolution and node.args and across:
-        layer = AcrossImages(convolution)
+    if statistics and node.args:
+        layer: nn.Module = FrozenBatchNorm(*statistics)
+    elif convolution and node.args and batch_last:
+        layer = BatchLastConv2d(convolution)
     else:
         return
     node.op, node.target = "call_module", f"frozen_{node.name}"

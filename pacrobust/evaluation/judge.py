@@ -25,7 +25,8 @@ from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
 from pacrobust.core.threat import Threat
 from pacrobust.evaluation import shortcuts
-from pacrobust.evaluation.pieces import InPieces
+from pacrobust.evaluation.cpu.batches import cache_sized
+from pacrobust.evaluation.microbatches import MicroBatched
 from pacrobust.results.outcomes import Flags, Outcome
 
 log = logging.getLogger("pacrobust")
@@ -104,7 +105,7 @@ class Judge:
         the network; the verdicts are the network's own. A network whose answers depend on the
         batch or on chance gets `attacked` itself.
         """
-        if not self._treats_images_alone(source):
+        if not self._is_batch_independent(source):
             return self.attacked(source, attack, threat, *key, partial=partial)
         with self.scoring("trial"):
             search = shortcuts.search_copy(self.network, _trial_images(source))
@@ -163,14 +164,14 @@ class Judge:
                 if not is_out_of_memory(error) or piece < _SMALLEST_PIECE:
                     raise
                 refusal = error.with_traceback(None)  # its frames hold the activations
-            if not self._treats_images_alone(source):
+            if not self._is_batch_independent(source):
                 raise refusal
             log.warning("Out of memory. Evaluation goes on with %d images at a time.", piece)
             self._piece = piece
 
     def pieces(self, model: nn.Module) -> nn.Module:
         """Return a model that takes no more images at a time than memory has allowed."""
-        return model if self._piece is None else InPieces(model, self._piece)
+        return model if self._piece is None else MicroBatched(model, self._piece)
 
     def _pass(
         self,
@@ -195,9 +196,9 @@ class Judge:
                 self.tick()
         return partial
 
-    def _treats_images_alone(self, source: SplitSource) -> bool:
+    def _is_batch_independent(self, source: SplitSource) -> bool:
         with self.scoring("trial"):
-            return shortcuts.treats_images_alone(self.network, _trial_images(source))
+            return shortcuts.is_batch_independent(self.network, _trial_images(source))
 
     def _broken(
         self,
@@ -243,7 +244,7 @@ class Judge:
     @torch.no_grad()
     def _logits(self, points: Tensor) -> Tensor:
         model = self.pieces(self.network)
-        return torch.cat([shortcuts.never_alone(model, each) for each in shortcuts.cached(points)])
+        return torch.cat([shortcuts.never_alone(model, each) for each in cache_sized(points)])
 
     def _verdict(self, batch: Batch, points: Tensor) -> Tensor:
         """Return a row of (wrong, loss) for each point."""

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
@@ -11,19 +11,19 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from pacrobust.core.device import memory_format
 from pacrobust.core.network import Network
+from pacrobust.evaluation.cpu.batches import cache_sized
 from pacrobust.evaluation.folding import folded
 
 ROUNDING = 1e-4
 """How far rounding may move a logit, as a share of the largest one."""
 
 _GRADIENT_ROUNDING = 1e-2  # rounding can flip a ReLU, which the logits do not feel
-_CACHED_BATCH = 128  # on a CPU, larger batches only fall out of its caches
 _BATCH_STEP = 8
 _ATTACK_STATE = 16  # copies of an image that an attack holds
 
 
 @torch.no_grad()
-def treats_images_alone(network: nn.Module, images: Tensor) -> bool:
+def is_batch_independent(network: nn.Module, images: Tensor) -> bool:
     """Say whether an image's logits are the same every time and in any company.
 
     Only then may images leave a batch, or a batch be split. It takes two images or more.
@@ -73,12 +73,6 @@ def _dense(tensors: Iterator[Tensor]) -> Iterator[Tensor]:
     return (tensor for tensor in tensors if tensor.layout == torch.strided)
 
 
-def cached(images: Tensor) -> Sequence[Tensor]:
-    """Cut a batch into pieces whose activations stay in a CPU's caches."""
-    whole = len(images) <= _CACHED_BATCH or not images.is_cpu
-    return (images,) if whole else images.split(_CACHED_BATCH)
-
-
 def never_alone(model: nn.Module, images: Tensor) -> Tensor:
     """Run a model, but not on a batch of one, which a call of `squeeze()` in it would spoil."""
     logits: Tensor = model(torch.cat([images, images]))[:1] if len(images) == 1 else model(images)
@@ -94,7 +88,7 @@ class _Search(nn.Module):
         self.training = False
 
     def forward(self, images: Tensor) -> Tensor:
-        return torch.cat([self._padded(piece) for piece in cached(images)])
+        return torch.cat([self._padded(piece) for piece in cache_sized(images)])
 
     def _padded(self, images: Tensor) -> Tensor:
         count = len(images)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pacrobust.core.batch import Batch
-from pacrobust.curvature.custom import custom_functions
+from pacrobust.curvature.graph import custom_functions
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import FrozenBatch, Landscape
 from pacrobust.testing.verdicts import FaultError

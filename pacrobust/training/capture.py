@@ -61,14 +61,14 @@ class CapturedPerturb:
 
         with _undone(network):
             before = _host_generators()
-            rehearse(work, network.device)
+            warm_up(work, network.device)
             if _host_generators() != before:
                 raise _UnrepeatableError("it draws random numbers on the host")
             return _Recording(inputs, generator, record(work, generator))
 
 
-def rehearse(work: Work, device: torch.device) -> None:
-    """Run the work on a side stream, as CUDA wants before a recording, and refuse any waiting."""
+def warm_up(work: Work, device: torch.device) -> None:
+    """Run the work on a side stream, as CUDA requires before a capture, and refuse any sync."""
     stream, mode = torch.cuda.Stream(device), torch.cuda.get_sync_debug_mode()
     stream.wait_stream(torch.cuda.current_stream(device))
     try:

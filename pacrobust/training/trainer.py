@@ -13,6 +13,7 @@ from torch import Tensor
 
 from pacrobust.config.settings import TrainSettings
 from pacrobust.core import device as devices
+from pacrobust.core.acceleration import accelerators
 from pacrobust.core.batch import Batch
 from pacrobust.core.context import Context
 from pacrobust.core.contract import checked_batch, checked_losses
@@ -22,7 +23,6 @@ from pacrobust.core.network import Network
 from pacrobust.core.precision import true_float32
 from pacrobust.core.threat import Threat
 from pacrobust.errors import DivergedError, PacrobustError
-from pacrobust.training.acceleration import accelerators
 from pacrobust.training.averaging import Average
 from pacrobust.training.capture import CapturedPerturb
 from pacrobust.training.schedule import learning_rates

@@ -12,8 +12,8 @@ from pacrobust.core.network import Network
 from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
 from pacrobust.evaluation import shortcuts
+from pacrobust.evaluation.cpu.layers import FrozenBatchNorm
 from pacrobust.evaluation.judge import Judge, Partial
-from pacrobust.evaluation.kernels import FrozenNorm
 from pacrobust.evaluation.scoring import Scorer
 from tests.small import CPU, network_of, random_split, without_timings
 
@@ -89,7 +89,7 @@ def answers(model):
     images = (1 - IMAGES).requires_grad_()
     with mock.patch.object(torch, "batch_norm", side_effect=torch.batch_norm) as norm:
         logits = model(images)
-    kept = sum(isinstance(layer, FrozenNorm) for layer in model.modules())
+    kept = sum(isinstance(layer, FrozenBatchNorm) for layer in model.modules())
     return logits, torch.autograd.grad(logits.logsumexp(1).sum(), images)[0], norm.call_count + kept
 
 

@@ -9,6 +9,7 @@ from torch import nn
 
 import pacrobust as pr
 from pacrobust.config.settings import TrainSettings
+from pacrobust.core.acceleration import VARIABLE
 from pacrobust.core.augment import Augmenter
 from pacrobust.core.device import select
 from pacrobust.core.feed import Feed
@@ -16,7 +17,6 @@ from pacrobust.core.network import build_network
 from pacrobust.core.precision import has_tf32, true_float32
 from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
-from pacrobust.training.acceleration import VARIABLE
 from pacrobust.training.trainer import Trainer
 from tests.small import random_split, without_timings, write_suite
 

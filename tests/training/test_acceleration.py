@@ -9,8 +9,9 @@ from torch import nn
 
 import pacrobust as pr
 from pacrobust.config.settings import TrainSettings
+from pacrobust.core import acceleration
 from pacrobust.core.augment import Augmenter
-from pacrobust.training import acceleration, capture, trainer
+from pacrobust.training import capture, trainer
 from tests.small import feed_of, network_of, random_split, with_batch_norm
 
 SPEC = pr.Spec(channels=2, height=4, width=4, classes=3)
@@ -89,7 +90,7 @@ def captured(monkeypatch):
     def train(method):
         with monkeypatch.context() as patch:
             patch.setattr(trainer, "accelerators", lambda _: {"graph"})
-            patch.setattr(capture, "rehearse", lambda work, _: work())
+            patch.setattr(capture, "warm_up", lambda work, _: work())
             patch.setattr(capture, "record", record)
             return trained(trainer_of(method)), len(replays)
 

@@ -17,7 +17,7 @@ _onednn = torch.ops.mkldnn
 Linear = Callable[[Tensor], Tensor]
 
 
-class FrozenNorm(nn.Module):
+class FrozenBatchNorm(nn.Module):
     """Batch norm under running statistics, whose gradient is one product for each element."""
 
     def __init__(
@@ -33,7 +33,7 @@ class FrozenNorm(nn.Module):
         return torch.addcmul(self.shift.view(shape), features, self.scale.view(shape))
 
 
-class AcrossImages(nn.Module):
+class BatchLastConv2d(nn.Module):
     """A convolution on features that lie in memory as (height, width, image, channel).
 
     oneDNN takes one row of a map at a time, which on small maps is too little to keep it busy.

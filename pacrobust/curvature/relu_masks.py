@@ -1,4 +1,4 @@
-"""Holding each ReLU open or shut as it is at the probed weights, so that the loss is smooth."""
+"""Freezing the ReLUs' activation pattern at the probed weights, so that the loss is smooth."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,29 +10,27 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from pacrobust.curvature.rules import as_relu
+_RELUS = (F.relu, torch.relu, Tensor.relu)
+_RELUS_IN_PLACE = (torch.relu_, Tensor.relu_)
 
-_SMOOTH = frozenset(
-    """AccumulateGrad AdaptiveAvgPool2D Add Addcmul Addmm Alias AsStrided AvgPool2D Baddbmm Bmm
-    Cat Clone ConstantPadNd Convolution CudnnBatchNorm Div Embedding Erf Exp Expand
-    Gather Gelu Index IndexSelect Log Log1P LogSigmoid LogSoftmax Logsumexp MaskedFill Mean Mish Mm
-    MseLoss Mul Mv NativeBatchNorm NativeDropout NativeGroupNorm NativeLayerNorm Neg NllLoss
-    Permute Pow Repeat ReshapeAlias Roll Rsqrt Rsub SafeSoftmax Scatter Select Sigmoid Silu Slice
-    Softmax Softplus Split SplitWithSizes Sqrt Squeeze Stack Sub Sum T Tanh Transpose Unbind
-    UnsafeView Unsqueeze Var View""".split()  # noqa: SIM905
-)
+
+def as_relu(func: object, args: Sequence[Any], kwargs: dict[str, Any]) -> bool | None:
+    """Say whether a call of ReLU is in place. Any other call gives `None`."""
+    if args and func in _RELUS:
+        return bool(kwargs.get("inplace"))
+    return True if args and func in _RELUS_IN_PLACE else None
 
 
 @attrs.frozen(eq=False)
-class Gate:
-    """Which units pass, at one bit each and in the order in which they lie in memory."""
+class BitMask:
+    """A boolean tensor at one bit an element, in memory order."""
 
     bits: Tensor
     shape: torch.Size
     stride: tuple[int, ...]
 
     @classmethod
-    def of(cls, passing: Tensor) -> "Gate":
+    def of(cls, passing: Tensor) -> "BitMask":
         """Pack a dense boolean tensor."""
         flat = passing.view(torch.uint8).as_strided((passing.numel(),), (1,))
         planes = F.pad(flat, (0, -len(flat) % 8)).view(8, -1)
@@ -48,8 +46,8 @@ class Gate:
         return planes.to(dtype).as_strided(self.shape, self.stride)
 
 
-class Gates(TorchFunctionMode):
-    """Notes the choices of ReLU and `amax` in its first forward pass, and repeats them in others.
+class FrozenRelus(TorchFunctionMode):
+    """Records the masks of ReLU and `amax` in its first forward pass, and reuses them in others.
 
     Attributes:
         size: The bytes that it holds.
@@ -59,11 +57,11 @@ class Gates(TorchFunctionMode):
 
     def __init__(self) -> None:
         super().__init__()
-        self._gates: list[Gate] = []
+        self._masks: list[BitMask] = []
         self._passes = self._position = self.size = 0
         self.leaked = False
 
-    def __enter__(self) -> "Gates":
+    def __enter__(self) -> "FrozenRelus":
         self._passes, self._position = self._passes + 1, 0
         super().__enter__()  # type: ignore[no-untyped-call]
         return self
@@ -92,13 +90,13 @@ class Gates(TorchFunctionMode):
 
     def _next(self, values: Tensor, choose: Callable[[], Tensor]) -> Tensor:
         if self._passes == 1:
-            self._gates.append(Gate.of(choose()))
+            self._masks.append(BitMask.of(choose()))
             self.size += math.ceil(values.numel() / 8)
         self._position += 1
-        gate = self._gates[self._position - 1] if self._position <= len(self._gates) else None
-        if gate is None or gate.shape != values.shape:
+        saved = self._masks[self._position - 1] if self._position <= len(self._masks) else None
+        if saved is None or saved.shape != values.shape:
             raise RuntimeError("The model takes another path when its weights move.")
-        return gate.mask(values.dtype)
+        return saved.mask(values.dtype)
 
 
 def _leaks(func: Callable[..., Any], args: Sequence[Any], result: object) -> bool:
@@ -108,16 +106,3 @@ def _leaks(func: Callable[..., Any], args: Sequence[Any], result: object) -> boo
     parts = result if isinstance(result, tuple) else (result,)
     left = any(not p.requires_grad if isinstance(p, Tensor) else type(p) is float for p in parts)
     return left and any(isinstance(each, Tensor) and each.requires_grad for each in args)
-
-
-def is_smooth(loss: Tensor) -> bool:
-    """Say whether every operation behind a loss is one that is known to have no kink."""
-    waiting, seen = [loss.grad_fn], set()
-    while waiting:
-        node = waiting.pop()
-        if node is not None and node not in seen:
-            if type(node).__name__.partition("Backward")[0] not in _SMOOTH:
-                return False
-            seen.add(node)
-            waiting += [parent for parent, _ in node.next_functions]
-    return True

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 
-class InPieces(nn.Module):
+class MicroBatched(nn.Module):
     """Holds the activations of at most `size` images, and computes them again for a gradient.
 
     An attack still sees its whole batch, so its random numbers and its result stay the same.

@@ -14,10 +14,10 @@ import pacrobust as pr
 from pacrobust.core.network import Network
 from pacrobust.curvature import differences
 from pacrobust.curvature.differences import Differences
-from pacrobust.curvature.gates import Gate
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import Landscape
 from pacrobust.curvature.modes import find_modes
+from pacrobust.curvature.relu_masks import BitMask
 from tests.small import context_of, feed_of, network_of, random_split
 
 DECAY = 0.01
@@ -81,7 +81,7 @@ def in_float64(hessian):
 
 def by_torch(hessian, vectors):
     plain = copy.copy(hessian)
-    plain.lean = False
+    plain.fast_backward = False
     return plain(vectors)
 
 
@@ -113,13 +113,13 @@ def check_against_dense(hessian, modes, tolerance=0.01):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("statistics", ["batch", "running"])
 @pytest.mark.parametrize("method", ["pgd-at", "trades", "mart"])
-def test_lean_rules_and_differences_give_torchs_products(method, statistics, device):
+def test_the_fast_double_backward_and_differences_give_torchs_products(method, statistics, device):
     hessian = in_float64(hessian_of(Layers, method, statistics, 10, device))
-    assert hessian.lean == (device == "cpu")
-    hessian.lean, vectors = True, directions(hessian).double()
+    assert hessian.fast_backward == (device == "cpu")
+    hessian.fast_backward, vectors = True, directions(hessian).double()
     expected = by_torch(hessian, vectors)
     assert error(hessian(vectors), expected) < 1e-9
-    assert hessian.lean
+    assert hessian.fast_backward
     assert error(Differences.of(hessian, 0)(vectors), expected) < 1e-3
 
 
@@ -184,14 +184,14 @@ def test_a_loss_with_other_kinks_is_solved_with_exact_products(build, method):
 
 @pytest.mark.parametrize("shape", [(3, 5, 2, 7), (1, 1, 1, 1), (4, 8, 2, 2)])
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_a_gate_keeps_each_unit_in_one_bit(shape, layout):
+def test_a_mask_keeps_each_unit_in_one_bit(shape, layout):
     passing = torch.rand(shape, generator=torch.Generator().manual_seed(0)) > 0.4
-    gate = Gate.of(passing.contiguous(memory_format=layout))
-    assert torch.equal(gate.mask(torch.float32), passing.float())
-    assert gate.bits.nbytes == -(-passing.numel() // 8)
+    packed = BitMask.of(passing.contiguous(memory_format=layout))
+    assert torch.equal(packed.mask(torch.float32), passing.float())
+    assert packed.bits.nbytes == -(-passing.numel() // 8)
 
 
-def test_gates_that_are_found_anew_give_the_same_bits_and_the_weights_come_back(monkeypatch):
+def test_masks_that_are_found_anew_give_the_same_bits_and_the_weights_come_back(monkeypatch):
     hessian = hessian_of(around(nn.Dropout(0.3)))
     before = [parameter.clone() for parameter in hessian.landscape.parameters]
     kept = Differences.of(hessian, 0)(directions(hessian))

@@ -4,11 +4,11 @@ import pytest
 import torch
 from torch import nn
 
+from pacrobust.evaluation.cpu.layers import BatchLastConv2d, FrozenBatchNorm
 from pacrobust.evaluation.folding import folded
-from pacrobust.evaluation.kernels import AcrossImages, FrozenNorm
 
 pytestmark = pytest.mark.skipif(
-    not AcrossImages.suits(nn.Conv2d(1, 1, 1)), reason="oneDNN has no fast kernels on this CPU"
+    not BatchLastConv2d.suits(nn.Conv2d(1, 1, 1)), reason="oneDNN has no fast kernels on this CPU"
 )
 
 
@@ -44,7 +44,7 @@ def test_the_kernels_give_the_outputs_and_derivatives_of_torch(channels, geometr
         tensor.uniform_(0.5, 2)
     images = torch.rand(3, channels, *shape)
     rewritten = folded(copy.deepcopy(model))
-    assert {AcrossImages, FrozenNorm} <= set(map(type, rewritten.modules()))
+    assert {BatchLastConv2d, FrozenBatchNorm} <= set(map(type, rewritten.modules()))
     expected = answers(model.double(), images.double())
     torch.testing.assert_close(
         answers(rewritten, images), expected, check_dtype=False, atol=1e-5, rtol=1e-4
@@ -62,10 +62,10 @@ def test_the_kernels_give_the_outputs_and_derivatives_of_torch(channels, geometr
     ],
 )
 def test_any_other_convolution_is_left_alone(change):
-    assert not AcrossImages.suits(nn.Conv2d(3, 6, 3, **change))
+    assert not BatchLastConv2d.suits(nn.Conv2d(3, 6, 3, **change))
 
 
 @pytest.mark.parametrize("other", [nn.Conv2d(4, 4, 3, groups=4), nn.GroupNorm(2, 4)])
 def test_a_network_with_a_layer_that_needs_torchs_layout_keeps_it_throughout(other):
     rewritten = folded(nn.Sequential(nn.Conv2d(3, 4, 3), other).eval())
-    assert AcrossImages not in set(map(type, rewritten.modules()))
+    assert BatchLastConv2d not in set(map(type, rewritten.modules()))

@@ -1,4 +1,4 @@
-"""Convolution, batch norm and ReLU with second derivatives that waste no work.
+"""A faster double backward for convolution, batch norm and ReLU.
 
 torch differentiates a convolution's weight gradient as a convolution over the batch axis, builds
 batch norm's second derivative from some thirty passes over the features, and adds a tensor of
@@ -15,33 +15,22 @@ from torch import Tensor
 from torch.autograd import Function
 from torch.overrides import TorchFunctionMode
 
+from pacrobust.curvature.graph import no_checkpointing
+from pacrobust.curvature.relu_masks import as_relu
+
 _aten = torch.ops.aten
-_RELUS = (F.relu, torch.relu, Tensor.relu)
-_RELUS_IN_PLACE = (torch.relu_, Tensor.relu_)
 
 Gradients = tuple[Tensor | None, ...]
 
 
 @contextlib.contextmanager
-def lean_rules() -> Iterator[None]:
-    """Record a forward pass for Hessian products alone: its weight gradients have no values.
+def fast_double_backward() -> Iterator[None]:
+    """Record a forward pass for Hessian-vector products only: its weight gradients are dummies.
 
     It raises a `RuntimeError` on a loss that takes derivatives itself, or that checkpoints.
     """
-    with _Rules(), no_recomputation():
+    with _Rules(), no_checkpointing():
         yield
-
-
-def no_recomputation() -> contextlib.AbstractContextManager[None]:
-    """Refuse activation checkpoints, which would run a forward pass again with torch's own ops."""
-    return torch.autograd.graph.disable_saved_tensors_hooks("The model checkpoints activations.")
-
-
-def as_relu(func: object, args: Sequence[Any], kwargs: dict[str, Any]) -> bool | None:
-    """Say whether a call of ReLU is in place. Any other call gives `None`."""
-    if args and func in _RELUS:
-        return bool(kwargs.get("inplace"))
-    return True if args and func in _RELUS_IN_PLACE else None
 
 
 class _Rules(TorchFunctionMode):

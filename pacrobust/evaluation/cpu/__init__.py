@@ -1,0 +1,1 @@
+"""CPU-only accelerations of attacks. `PACROBUST_ACCELERATE=no-cpu` turns them off."""
