@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 
 import attrs
 import numpy as np
+import scipy
 
-from pacrobust import theory
 from pacrobust.config.structure import fields_of
 from pacrobust.core.data import Split
 from pacrobust.core.interfaces import Model
@@ -62,4 +62,4 @@ def _correct(network: Network, images: Split) -> Flags:
 def _beats(first: Flags, second: Flags) -> bool:
     """Run the sign test on the images that only one of the two gets right."""
     wins, decided = int(np.sum(first & ~second)), int(np.sum(first != second))
-    return decided > 0 and bool(theory.clopper_pearson_lower(wins, decided, confidence=0.999) > 0.5)
+    return wins > 0 and scipy.stats.binomtest(wins, decided, alternative="greater").pvalue < 0.001

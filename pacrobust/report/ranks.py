@@ -4,6 +4,7 @@ import math
 
 import attrs
 import numpy as np
+import scipy
 
 from pacrobust.report.reading import Floats
 
@@ -25,16 +26,9 @@ def spearman(values: Floats, gaps: Floats) -> Correlation:
     points = int(known.sum())
     if points < FEWEST_POINTS:
         return Correlation(math.nan, points, f"it takes {FEWEST_POINTS} points with both figures")
-    first, second = _centred_ranks(values[known]), _centred_ranks(gaps[known])
-    for ranks, what in ((second, "the gap"), (first, "it")):
-        if not ranks.any():
-            return Correlation(math.nan, points, f"{what} is constant")
-    scale = math.sqrt((first @ first) * (second @ second))
-    return Correlation(float(first @ second) / scale, points)
-
-
-def _centred_ranks(values: Floats) -> Floats:
     # Means of one constant over different numbers of seeds can differ in the last bit.
-    rounded = np.array([float(f"{value:.12g}") for value in values])
-    ranks: Floats = np.sign(rounded[:, None] - rounded).sum(axis=1)
-    return ranks
+    first, second = ([float(f"{x:.12g}") for x in each[known]] for each in (values, gaps))
+    for series, what in ((second, "the gap"), (first, "it")):
+        if len(set(series)) == 1:
+            return Correlation(math.nan, points, f"{what} is constant")
+    return Correlation(float(scipy.stats.spearmanr(first, second).statistic), points)

@@ -4,10 +4,11 @@ import math
 
 import attrs
 import numpy as np
+import scipy  # loads scipy.stats, which is slow to import, on first use
 from numpy.typing import NDArray
-from scipy import special
 
 LEVEL = 0.05
+_ROUNDING = 1e-12
 
 
 @attrs.frozen
@@ -60,19 +61,21 @@ def compare(
     rows of both come from the `same_seeds` runs.
     """
     gains = first.mean(axis=0) - second.mean(axis=0)
-    value, size = float(gains.mean()), len(gains)
-    error = _standard_error(gains)
-    if len(first) == len(second) == 1 or not error > 0:
-        p_images = _sign_test(int(np.sum(gains > 0)), int(np.sum(gains < 0)))
+    value, varies = float(gains.mean()), np.ptp(gains) > _ROUNDING
+    if varies:
+        t_test = scipy.stats.ttest_1samp(gains, 0)
+        p_images, (low, high) = t_test.pvalue, t_test.confidence_interval(1 - LEVEL)
     else:
-        p_images = _t_test(value, error, size - 1)
-    # With no image to tell them apart, the share of such images is still only known to 3/n.
-    margin = float(special.stdtrit(size - 1, 1 - LEVEL / 2)) * error if error > 0 else 3 / size
+        # The rule of three: with no image to tell them apart, their share is known to 3/n.
+        low, high = value - 3 / len(gains), value + 3 / len(gains)
+    if len(first) == len(second) == 1 or not varies:
+        wins, decided = int(np.sum(gains > 0)), int(np.count_nonzero(gains))
+        p_images = scipy.stats.binomtest(wins, decided).pvalue if decided else 1.0
     return Difference(
         value,
-        max(-1.0, value - margin),
-        min(1.0, value + margin),
-        p_images,
+        max(-1.0, float(low)),
+        min(1.0, float(high)),
+        float(p_images),
         _over_seeds(first.mean(axis=1), second.mean(axis=1), same_seeds),
     )
 
@@ -95,26 +98,12 @@ def holm(p_values: list[float]) -> list[float]:
     return [float(value) for value in np.minimum(values, 1)]
 
 
-def _sign_test(wins: int, losses: int) -> float:
-    if wins == losses:
-        return 1.0
-    return min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5)))
-
-
 def _over_seeds(first: NDArray[np.float64], second: NDArray[np.float64], paired: bool) -> float:
-    if min(len(first), len(second)) < 2:
-        return math.nan
     samples = [first - second] if paired else [first, second]
-    variances = np.array([_standard_error(each) ** 2 for each in samples])
-    if variances.sum() < 1e-24:
+    if min(map(len, samples)) < 2 or max(map(np.ptp, samples)) < _ROUNDING:
         return math.nan
-    freedom = variances.sum() ** 2 / np.sum(variances**2 / [len(each) - 1 for each in samples])
-    return _t_test(first.mean() - second.mean(), math.sqrt(variances.sum()), freedom)
-
-
-def _standard_error(values: NDArray[np.float64]) -> float:
-    return float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else math.nan
-
-
-def _t_test(value: float, error: float, freedom: float) -> float:
-    return 2 * float(special.stdtr(freedom, -abs(value) / error))
+    if paired:
+        return float(scipy.stats.ttest_rel(first, second).pvalue)
+    # From the moments, since ttest_ind warns if one sample's seeds all have the same accuracy.
+    ours, theirs = ((each.mean(), each.std(ddof=1), len(each)) for each in samples)
+    return float(scipy.stats.ttest_ind_from_stats(*ours, *theirs, equal_var=False).pvalue)
