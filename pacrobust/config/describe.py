@@ -1,4 +1,4 @@
-"""The way back: from settings and components to tables, labels and lists of options."""
+"""Describing settings and components as tables, labels and lists of options."""
 
 import json
 import types
@@ -84,7 +84,7 @@ def options_of(cls: type) -> list[OptionHelp]:
 
 
 def to_toml(value: Any) -> str:
-    """Spell one value as a suite file would."""
+    """Format one value as a suite file would."""
     if isinstance(value, Mapping):
         return "{ " + ", ".join(f"{key} = {to_toml(item)}" for key, item in value.items()) + " }"
     if isinstance(value, list | tuple):

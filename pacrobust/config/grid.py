@@ -27,13 +27,15 @@ def expand(name: str, table: Table, grid: Table) -> Iterator[tuple[str, Table]]:
         # A component must be chosen before its options are set.
         for key, value in sorted(zip(axes, point, strict=True), key=lambda p: p[0].count(".")):
             changed = Override(key, value).applied_to(changed)
-        suffix = "".join(f"-{k}={_spell(v)}" for k, v in zip(labels, point, strict=True))
+        suffix = "".join(f"-{k}={_format(v)}" for k, v in zip(labels, point, strict=True))
         yield name + suffix, changed
 
 
-def _spell(value: object) -> str:
+def _format(value: object) -> str:
     if isinstance(value, Mapping):
-        return ",".join(_spell(v) if k == "name" else f"{k}={_spell(v)}" for k, v in value.items())
+        return ",".join(
+            _format(v) if k == "name" else f"{k}={_format(v)}" for k, v in value.items()
+        )
     if isinstance(value, list):
-        return ",".join(map(_spell, value)) or "none"
+        return ",".join(map(_format, value)) or "none"
     return value if isinstance(value, str) else to_toml(value)

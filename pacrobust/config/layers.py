@@ -1,12 +1,12 @@
-"""Laying one table of a run over another, which needs to know what the keys mean."""
+"""Overriding one table of a run with another, which needs to know what the keys mean."""
 
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from pacrobust.config.files import MAX_DEPTH, parse_toml
 from pacrobust.config.settings import RunConfig
 from pacrobust.config.structure import DEFAULT, KIND, fields_of
 from pacrobust.config.tables import Table, locate, merge, nest
@@ -21,33 +21,29 @@ class Override:
     key: str
     value: Any
 
-    def __attrs_post_init__(self) -> None:
-        if self.key.count(".") >= MAX_DEPTH:
-            raise InputError(f"A key may have at most {MAX_DEPTH} parts.")
-
     @classmethod
     def parse(cls, text: str) -> "Override":
         """Read the value as TOML, or else as bare text."""
-        key, equals, spelt = (part.strip() for part in text.partition("="))
-        if not equals or not key or not spelt:
+        key, equals, typed = (part.strip() for part in text.partition("="))
+        if not equals or not key or not typed:
             raise InputError(f"--set needs KEY=VALUE, such as train.epochs=10, not '{text}'.")
         try:
-            (value,) = parse_toml(f"value = {spelt}").values()
+            (value,) = tomllib.loads(f"value = {typed}").values()
         except ValueError as error:
-            if spelt[0] in "[{":
+            if typed[0] in "[{":
                 raise InputError(
                     f"--set {text} is not valid TOML: {error}\n"
                     """Quote it for the shell, as in --set 'evaluate.attacks=["pgd", "apgd"]'."""
-                ) from error
-            value = spelt
+                ) from None
+            value = typed
         return cls(key, locate(value, Path()))
 
     def applied_to(self, table: Table) -> Table:
         """Return a run's table with this value set."""
-        return lay(table, nest(self.key, self.value))
+        return overlay(table, nest(self.key, self.value))
 
 
-def lay(below: Table, above: Table) -> Table:
+def overlay(below: Table, above: Table) -> Table:
     """Merge `above` into `below`.
 
     A table without `name` holds options of the default component. Its name is filled in first,

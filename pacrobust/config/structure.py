@@ -33,7 +33,7 @@ class KeyedError(InputError):
 
 @contextlib.contextmanager
 def at_key(key: str) -> Iterator[None]:
-    """Put `key` in front of the place of any mistake found inside."""
+    """Prefix any error raised inside with `key`. The original stays its `__cause__`."""
     try:
         yield
     except KeyedError as error:

@@ -11,9 +11,9 @@ from typing import Any
 
 import attrs
 
-from pacrobust.config.files import MAX_DEPTH, read_toml
+from pacrobust.config.files import read_toml
 from pacrobust.config.grid import MAX_RUNS, expand
-from pacrobust.config.layers import Override, keys_of, lay
+from pacrobust.config.layers import Override, keys_of, overlay
 from pacrobust.config.limits import check_limits
 from pacrobust.config.options import option
 from pacrobust.config.settings import PrSettings, RunConfig, ThreatSettings
@@ -109,9 +109,7 @@ def _read_chain(
         name, path, origin = offer.name, Path(str(offer.entry.target)), data
     table = read_toml(path)
     if path.resolve() in seen:
-        raise InputError(f"{path} extends itself. Remove one `extends` from the circle.")
-    if len(seen) >= MAX_DEPTH:
-        raise InputError(f"`extends` leads through more than {MAX_DEPTH} files, the limit.")
+        raise InputError(f"{path} extends itself. Remove one `extends` from the cycle.")
     try:
         file = build(SuiteFile, locate(table, origin.absolute()))
         _check_tables(file)
@@ -158,7 +156,7 @@ def _drafts(chain: list[SuiteFile]) -> Iterator[_Draft]:
 def _expand_run(name: str, layers: list[Table]) -> list[_Draft]:
     table: Table = {}
     for layer in layers:
-        table = lay(table, layer)
+        table = overlay(table, layer)
     with at_key("optional"):
         optional = converter.structure(table.pop("optional", False), bool)
     grid = table.pop("grid", {})

@@ -68,7 +68,7 @@ def to_path(value: object, _hint: object = Path) -> Path:
         path.exists()
         os.fsencode(path)
     except (OSError, UnicodeError) as error:
-        why = getattr(error, "strerror", None) or "the system cannot spell it"
+        why = getattr(error, "strerror", None) or "the file system cannot encode it"
         raise InputError(f"Cannot use the path {str(value)[:200]!r}: {why}.") from error
     return path
 

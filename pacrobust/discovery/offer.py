@@ -16,7 +16,7 @@ _FIELD = type(attrs.field())
 
 
 def canonical(name: str) -> str:
-    """Return the spelling under which names are compared."""
+    """Normalise a name for comparison: lower case, with hyphens."""
     return name.strip().lower().replace("_", "-")
 
 

@@ -32,7 +32,7 @@ def collect_entries(plugin: object) -> list[tuple[str, Entry]]:
 
 
 def check_entry(entry: Entry) -> None:
-    """Refuse a name that a suite file could not spell, and a summary that is no text."""
+    """Refuse a name that a suite file could not hold, and a summary that is no text."""
     if not isinstance(entry.name, str) or not re.fullmatch(r"\w[\w.+-]*", entry.name):
         raise InputError(
             f"{entry.name!r} cannot name a component. Use letters, digits and hyphens."

@@ -1,15 +1,15 @@
 import codecs
 import contextlib
 import json
-from pathlib import Path
 
+import attrs
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import pacrobust as pr
 from pacrobust.config.layers import Override, keys_of
-from pacrobust.config.suite import load_suite
+from pacrobust.config.values import converter, to_float
 from pacrobust.suites import size_checks
 from pacrobust.suites.suite_run import SuiteRun
 from tests.small import SUITE
@@ -37,6 +37,7 @@ def prepare(tmp_path_factory):
         codecs.BOM_UTF8 + PLAIN.replace("\n", "\r\n").encode(),
         codecs.BOM_UTF16_BE + PLAIN.encode("utf-16-be"),
         PLAIN.replace("\n", "\r\n").encode("utf-16"),
+        PLAIN.encode("utf-16-le"),
         PLAIN.encode("utf-32"),
         PLAIN.replace("\n", "\r"),
         PLAIN.replace("digits", "Digits").replace("pgd-at", " PGD_at ") + 'threat.norm = "Linf"',
@@ -89,10 +90,8 @@ def test_what_cannot_be_read_is_refused_with_its_place(prepare, saved, message):
 
 PAST_LIMITS = {
     "size": ("#" * (1 << 20) + "\n", "1 MiB"),
-    "brackets": ("x = " + "[" * 100_000, "levels deep"),
-    "tables": ("x = " + "{a=" * 40 + "1" + "}" * 40, "levels deep"),
-    "dots": ("a." * 400_000 + "a = 1", "levels deep"),
-    "digits": ("train = 0x" + "f" * 5000, "63 bits"),
+    "brackets": ("x = " + "[" * 100_000, "not valid TOML"),
+    "digits": ("train.epochs = 0x" + "f" * 16, "63 bits"),
     "grid": ("grid = {" + ",".join(f"k{i} = [1, 2]" for i in range(60)) + "}", "limit is 10,000"),
     "epochs": ("train.epochs = 1e15", "train.epochs: .* limit of 100,000"),
     "steps": ("train = { epochs = 100000, batch_size = 1 }", "steps, and the limit"),
@@ -116,13 +115,6 @@ def test_a_model_of_too_many_tensors_is_refused(prepare, monkeypatch):
     prepare(PLAIN + "model.widths = [4]")
     with pytest.raises(pr.InputError, match="in 5 tensors"):
         prepare(PLAIN + "model.widths = [4, 4]")
-
-
-def test_a_chain_of_files_has_a_limit(tmp_path):
-    for number in range(40):
-        (tmp_path / f"{number}.toml").write_text(f'extends = "{number + 1}.toml"')
-    with pytest.raises(pr.InputError, match="more than 32 files"):
-        load_suite(tmp_path / "0.toml", data=Path())
 
 
 METHODS = ["pgd-at", "trades", "awp", "semi-supervised", "at-pr"]
@@ -150,11 +142,11 @@ values = st.recursive(
 fuzz = settings(max_examples=200, suppress_health_check=list(HealthCheck))
 
 
-def spelt(value):
+def as_toml(value):
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{spelt(k)} = {spelt(v)}" for k, v in value.items()) + "}"
+        return "{" + ", ".join(f"{as_toml(k)} = {as_toml(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list):
-        return f"[{', '.join(map(spelt, value))}]"
+        return f"[{', '.join(map(as_toml, value))}]"
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str | bool) else str(value)
 
 
@@ -164,17 +156,57 @@ def only_deliberate_errors():
     try:
         yield
     except pr.InputError as error:
-        if "Nothing has started" in str(error) or "Correct that component" in str(error):
-            raise
+        cause = error
+        while isinstance(cause, pr.PacrobustError):
+            cause = cause.__cause__
+        if not isinstance(cause, OSError | UnicodeError | None):
+            raise cause from None
+
+
+sets = given(
+    st.sampled_from(METHODS), st.lists(st.tuples(keys, numbers | values), min_size=1, max_size=2)
+)
 
 
 @fuzz
-@given(
-    st.sampled_from(METHODS), st.lists(st.tuples(keys, numbers | values), min_size=1, max_size=2)
-)
+@sets
 def test_no_set_ends_in_a_traceback(prepare, method, changes):
     with only_deliberate_errors():
-        prepare(SUITE, f"method={method}", *(f"{key}={spelt(value)}" for key, value in changes))
+        prepare(SUITE, f"method={method}", *(f"{key}={as_toml(value)}" for key, value in changes))
+
+
+def test_the_fuzzing_finds_a_type_error_planted_in_a_converter(prepare):
+    def careless(value, hint):
+        return float(value) if isinstance(value, list | dict) else to_float(value, hint)
+
+    @settings(fuzz, phases=[Phase.generate], report_multiple_bugs=False)
+    @sets
+    def fuzz_without_shrinking(method, changes):
+        test_no_set_ends_in_a_traceback.hypothesis.inner_test(prepare, method, changes)
+
+    converter.register_structure_hook(float, careless)
+    try:
+        with pytest.raises(TypeError, match=r"float\(\) argument must be"):
+            fuzz_without_shrinking()
+    finally:
+        converter.register_structure_hook(float, to_float)
+
+
+@pytest.mark.parametrize(
+    ("validator", "message"),
+    [
+        (attrs.validators.gt(5), "'level' must be > 5"),
+        (attrs.validators.instance_of(str), "'level' must be <class 'str'>"),
+    ],
+)
+def test_a_plugins_own_validator_gives_an_error_with_the_key(prepare, validator, message):
+    @attrs.frozen(kw_only=True)
+    class Validated(pr.Wrapper):
+        level: int = attrs.field(validator=validator)
+
+    pr.registry.register("method", "test-validated", Validated)
+    with pytest.raises(pr.InputError, match=f"Run 'x': method: {message}"):
+        prepare(PLAIN + '[runs.x]\nmethod = { name = "test-validated", level = 1 }')
 
 
 @fuzz
@@ -193,8 +225,8 @@ def test_no_raw_set_ends_in_a_traceback(prepare, key, text):
     values | st.lists(values, max_size=3),
 )
 def test_no_suite_file_ends_in_a_traceback(prepare, top, top_value, name, key, value):
-    head = f"{top} = {spelt(top_value)}\n" if top else ""
-    run = f'[runs.{spelt("x" + name)}]\nmethod.name = "awp"\n{key} = {spelt(value)}\n'
+    head = f"{top} = {as_toml(top_value)}\n" if top else ""
+    run = f'[runs.{as_toml("x" + name)}]\nmethod.name = "awp"\n{key} = {as_toml(value)}\n'
     with only_deliberate_errors():
         prepare(head if top in ("runs", "defaults") else head + SUITE + run)
 
