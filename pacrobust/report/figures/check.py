@@ -10,8 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pacrobust.report.figures.canvas import BLUE, GREY, PAGE, Key, Plot, look, panels
-from pacrobust.results.check import Drop, OrderCheck, PosteriorCheck
-from pacrobust.results.check_text import ORDERS, STAGES
+from pacrobust.results.check import ORDERS, STAGES, Drop, OrderCheck, PosteriorCheck
 
 
 def check_plot(check: PosteriorCheck, *, name: str, conditions: str) -> Plot:
