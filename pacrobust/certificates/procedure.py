@@ -17,6 +17,7 @@ from pacrobust.certificates.risk import ErrorCounter, Scored
 from pacrobust.certificates.separation import Separated, separate
 from pacrobust.certificates.task import CertificateTask, certificate_name, short_hash
 from pacrobust.config.describe import label_of, to_table
+from pacrobust.config.settings import CertifySettings
 from pacrobust.core.network import Network
 from pacrobust.core.source import SplitSource
 from pacrobust.errors import DivergedError, InputError, PacrobustError
@@ -176,12 +177,9 @@ def _inputs(task: CertificateTask, images: Separated) -> dict[str, Any]:
 
 def _describe(task: CertificateTask) -> str:
     """Name the attack or the noise. A default distribution shows too, since it defines the loss."""
-    label, distribution = (
-        label_of(task.perturbation),
-        getattr(task.perturbation, "distribution", ""),
-    )
+    label, distribution = label_of(task.perturbation), task.perturbation.noise_name
     if task.settings.loss == "attack":
         return label
     options = [word for word in label.split(" ") if word != f"distribution={distribution}"]
-    plain = options == ["random"]
+    plain = options == [label_of(CertifySettings().noise)]
     return f"{distribution} noise{'' if plain else ' (' + ' '.join(options) + ')'}".strip()

@@ -1,4 +1,7 @@
-"""Upper limits on a run's numbers. They lie far above real use, and catch a slip of the hand."""
+"""Upper limits on a run's numbers, far above real use, to catch typos.
+
+A component limits its own options with `at_most`.
+"""
 
 import fnmatch
 
@@ -8,10 +11,9 @@ from pacrobust.config.structure import KeyedError
 
 MAX_REAL = 1e12
 MAX_COUNTS = {
-    2000: ("model.depth", "model.depths", "model.stem_stride"),
-    10**5: ("*.epochs", "model.width", "model.resize", "*.top"),
-    10**6: ("*.batch_size", "*batches", "*steps", "*.restarts", "*.candidates", "*.iterations"),
-    10**7: ("model.widths", "evaluate.pr.draws", "*.draw_size"),
+    10**5: ("*.epochs", "*.top"),
+    10**6: ("*.batch_size", "*batches", "*steps"),
+    10**7: ("evaluate.pr.draws", "*.draw_size"),
     10**9: ("certify.draws",),
 }
 

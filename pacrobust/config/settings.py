@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import attrs
 
+from pacrobust.config.norms import SYMBOLS, NormName
 from pacrobust.config.options import component, option
 from pacrobust.errors import InputError
 
@@ -18,12 +19,13 @@ Selection = Literal[
 class ThreatSettings:
     """The set of perturbations that an adversary may choose from."""
 
-    norm: Literal["linf", "l2"] = option("linf", "The norm that measures a perturbation.")
+    norm: NormName = option("linf", "The norm that measures a perturbation.")
     radius: float = option(8 / 255, "The largest perturbation; pixels run from 0 to 1.", at_least=0)
 
     def __attrs_post_init__(self) -> None:
-        if self.norm not in ("linf", "l2"):
-            raise InputError(f"{self.norm!r} is no norm that pacrobust knows. Use 'linf' or 'l2'.")
+        if self.norm not in SYMBOLS:
+            known = " or ".join(map(repr, SYMBOLS))
+            raise InputError(f"{self.norm!r} is no norm that pacrobust knows. Use {known}.")
         if self.norm == "linf" and self.radius >= 1:
             raise InputError(
                 f"An L∞ radius of {self.radius:g} covers every image, since pixels run from 0 to "
@@ -143,7 +145,7 @@ class ProbeSettings:
 class PrSettings:
     """Probabilistic robustness: how often a random perturbation changes the answer."""
 
-    norm: Literal["linf", "l2"] = option("linf", "The norm of the radii, whatever the threat's.")
+    norm: NormName = option("linf", "The norm of the radii, whatever the threat's.")
     radii: tuple[float, ...] = option(
         (0.03, 0.08, 0.1, 0.12, 0.15), "PR is measured at each.", above=0
     )
@@ -197,7 +199,7 @@ class CertifySettings:
     )
     noise: Any = component("attack", "random", "Draws the perturbations of the loss `pr`.")
     attack: Any = component("attack", "pgd", "Is run on each drawn network for the loss `attack`.")
-    norm: Literal["linf", "l2"] | None = option(None, "Of the certified ball. Unset: the threat's.")
+    norm: NormName | None = option(None, "Of the certified ball. Unset: the threat's.")
     radius: float | None = option(None, "Of the certified ball. Unset: the threat's.", at_least=0)
     method: Any = component("method", None, "Trains the prior and the posterior. Unset: the run's.")
     prior: Literal["initial", "trained", "given"] = option(

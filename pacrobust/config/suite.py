@@ -15,6 +15,7 @@ from pacrobust.config.files import read_toml
 from pacrobust.config.grid import MAX_RUNS, expand
 from pacrobust.config.layers import Override, keys_of, overlay
 from pacrobust.config.limits import check_limits
+from pacrobust.config.norms import norm_symbol
 from pacrobust.config.options import option
 from pacrobust.config.settings import PrSettings, RunConfig, ThreatSettings
 from pacrobust.config.structure import at_key, build
@@ -89,7 +90,7 @@ def load_suite(
         with _in_run(draft.name):
             config = build(RunConfig, draft.table)
             check_limits(config)
-            _check_l2_radii(config)
+            _check_default_radii(config)
         runs.append(SuiteRun(draft.name, config, draft.optional, positions[draft.name]))
     if seeds is None:
         seeds = next((file.seeds for file in chain[::-1] if file.seeds is not None), (0,))
@@ -216,12 +217,18 @@ def _hides_grid(override: Override, grid_keys: frozenset[str]) -> bool:
     return any(f"{axis}.".startswith(f"{key}.") for key in keys for axis in axes)
 
 
-def _check_l2_radii(config: RunConfig) -> None:
-    """Refuse L∞'s default radii under L2, where they would be next to no perturbation."""
-    if config.threat.norm == "l2" and config.threat.radius == ThreatSettings().radius:
-        raise InputError("8/255 is the radius for L∞. Give L2 its own, such as threat.radius=0.5.")
-    if config.evaluate.pr.norm == "l2" and config.evaluate.pr.radii == PrSettings().radii:
-        raise InputError("The default PR radii are for L∞. Give L2 its own evaluate.pr.radii.")
+def _check_default_radii(config: RunConfig) -> None:
+    """Refuse L∞'s default radii under another norm, where they would be next to no perturbation."""
+    if config.threat.norm != "linf" and config.threat.radius == ThreatSettings().radius:
+        symbol = norm_symbol(config.threat.norm)
+        raise InputError(
+            f"8/255 is the radius for L∞. Give {symbol} its own, such as threat.radius=0.5."
+        )
+    if config.evaluate.pr.norm != "linf" and config.evaluate.pr.radii == PrSettings().radii:
+        symbol = norm_symbol(config.evaluate.pr.norm)
+        raise InputError(
+            f"The default PR radii are for L∞. Give {symbol} its own evaluate.pr.radii."
+        )
 
 
 def _check_seeds(seeds: Sequence[int], runs: int) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ from torch import Tensor
 from pacrobust.config.describe import name_of
 from pacrobust.core.batch import Batch
 from pacrobust.core.interfaces import Attack, Method
+from pacrobust.core.norms import NORMS
 from pacrobust.core.threat import Threat
 from pacrobust.errors import PacrobustError
 
@@ -39,9 +40,7 @@ def checked_points(attack: Attack, points: object, images: Tensor, threat: Threa
         fault = "returned pixels that are not finite"
     elif points.min() < 0 or points.max() > 1:
         fault = f"returned pixels from {points.min():.4g} to {points.max():.4g}, outside [0, 1]"
-    elif (size := threat.size(points - images).max()) > threat.radius * (1 + 1e-5) + _slack(
-        images, threat
-    ):
+    elif (size := threat.size(points - images).max()) > _allowed(images, threat):
         fault = (
             f"left the ball: it moved an image by {size:.6g}, at a radius of {threat.radius:.6g}"
         )
@@ -53,6 +52,7 @@ def checked_points(attack: Attack, points: object, images: Tensor, threat: Threa
     )
 
 
-def _slack(images: Tensor, threat: Threat) -> float:
-    """Return the norm of rounding every pixel in float32."""
-    return 2e-7 * (1.0 if threat.norm == "linf" else float(images[0].numel() ** 0.5))
+def _allowed(images: Tensor, threat: Threat) -> float:
+    """Return the radius, plus the norm of rounding every pixel in float32."""
+    all_ones = float(images[0].numel() ** (1 / NORMS[threat.norm].order))
+    return threat.radius * (1 + 1e-5) + 2e-7 * all_ones

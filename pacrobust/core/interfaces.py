@@ -69,14 +69,27 @@ class Model(abc.ABC):
 
 @attrs.frozen(kw_only=True)
 class Attack(abc.ABC):
-    """Proposes perturbed images. The engine checks them and gives the verdict."""
+    """Proposes perturbed images. The engine checks them and gives the verdict.
+
+    Attributes:
+        is_baseline: It is weak by design, so no warning is raised when FGSM or noise beats it.
+        gives_loss: The loss at its points is a robust loss. Set it to false if an image that
+            resists comes back unperturbed; reports then show no robust loss.
+    """
 
     component_kind: ClassVar[str] = "attack"
+    is_baseline: ClassVar[bool] = False
+    gives_loss: ClassVar[bool] = True
 
     @property
     def is_single_step(self) -> bool:
         """Whether it takes one gradient step, with which training can overfit catastrophically."""
         return getattr(self, "steps", None) == 1
+
+    @property
+    def noise_name(self) -> str:
+        """The distribution that it draws from, if any, as a certificate of PR names it."""
+        return getattr(self, "distribution", "")
 
     @abc.abstractmethod
     def perturb(

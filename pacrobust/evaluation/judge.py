@@ -14,7 +14,6 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from pacrobust.config.describe import to_table
 from pacrobust.core.batch import Batch
 from pacrobust.core.contract import checked_points
 from pacrobust.core.interfaces import Attack
@@ -27,6 +26,7 @@ from pacrobust.core.threat import Threat
 from pacrobust.evaluation import shortcuts
 from pacrobust.evaluation.cpu.batches import cache_sized
 from pacrobust.evaluation.microbatches import MicroBatched
+from pacrobust.results.attacks import attack_table
 from pacrobust.results.outcomes import Flags, Outcome
 
 log = logging.getLogger("pacrobust")
@@ -88,7 +88,7 @@ class Judge:
             return torch.maximum(self._verdict(batch, batch.images), self._verdict(batch, points))
 
         done = self._pass(source, verdict, ("attack", *key), partial)
-        return _outcome(source, done, json.dumps(to_table(attack)))
+        return _outcome(source, done, json.dumps(attack_table(attack)))
 
     def accuracy(
         self,
@@ -121,7 +121,7 @@ class Judge:
         # A small network starts on several batches at once, so that the survivors still fill one.
         pooled = max(1, min(_MOST_POOLED, _POOL_BYTES // (BATCH_SIZE * held)))
         done = self._pass(source, verdict, ("attack", *key), partial, pooled * BATCH_SIZE)
-        outcome = _outcome(source, done, json.dumps(to_table(attack)))
+        outcome = _outcome(source, done, json.dumps(attack_table(attack)))
         return attrs.evolve(outcome, loss=np.full_like(outcome.loss, np.nan))
 
     def survivals(

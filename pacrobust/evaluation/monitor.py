@@ -5,13 +5,13 @@ from typing import Any
 import attrs
 import torch
 
-from pacrobust.config.describe import to_table
 from pacrobust.config.settings import EvaluateSettings
 from pacrobust.core.data import Split
 from pacrobust.core.source import SplitSource
 from pacrobust.core.splits import DEFAULT_SAMPLE, Splits, sample
 from pacrobust.core.threat import Threat
 from pacrobust.evaluation.judge import BATCH_SIZE, Judge
+from pacrobust.results.attacks import attack_table
 from pacrobust.results.outcomes import Outcome
 
 SCORE_COLUMNS = tuple(
@@ -54,7 +54,7 @@ class Monitor:
         samples = scored_samples(splits, settings)
         self.sources = {name: SplitSource(s, device) for name, s in samples.items() if len(s)}
         self.table: dict[str, Any] = {
-            "attack": to_table(settings.attack),
+            "attack": attack_table(settings.attack),
             "best_by": settings.best_by,
             "sizes": {name: len(split) for name, split in samples.items()},
         }

@@ -16,6 +16,7 @@ from pacrobust.core.splits import sample
 from pacrobust.core.threat import Threat
 from pacrobust.evaluation.judge import BATCH_SIZE, Judge, Partial
 from pacrobust.evaluation.suspicion import suspicions
+from pacrobust.results.attacks import attack_table
 from pacrobust.results.outcomes import PrOutcome
 from pacrobust.results.score import Score, describe_threat
 
@@ -131,7 +132,7 @@ class Scorer:
 
 def _describes(stored: dict[str, object], attack: Attack) -> bool:
     """Say whether a stored table is this attack. It lacks options that a later release added."""
-    table = to_table(attack, whole=True) | to_table(attack)
+    table = to_table(attack, whole=True) | attack_table(attack)
     return all(table.get(key) == value for key, value in stored.items()) and all(
         field.name in stored or getattr(attack, field.name) == field.default
         for field in attrs.fields(type(attack))

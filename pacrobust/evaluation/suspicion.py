@@ -13,11 +13,14 @@ from pacrobust import registry
 from pacrobust.core.batch import Batch
 from pacrobust.core.source import SplitSource
 from pacrobust.core.threat import Threat
+from pacrobust.discovery.index import index
+from pacrobust.errors import PacrobustError
 from pacrobust.evaluation.judge import BATCH_SIZE, Judge
 from pacrobust.results.outcomes import Outcome
 
 _MARGIN = 0.01
 _REPEATED = 32
+_BASELINES = {"fgsm": "FGSM", "random": "Random noise"}
 _REMEDY = "Robust accuracy is probably too high; add `apgd` or `autoattack` to the attacks."
 
 
@@ -34,7 +37,11 @@ def suspicions(
     def look() -> list[str]:
         model = judge.pieces(judge.network)
         with judge.scoring("suspicion"):
-            return [*_randomness(model, batch), *_dead_gradients(model, batch)]
+            return [
+                *_randomness(model, batch),
+                *_dead_gradients(model, batch),
+                *_probabilities(model, batch),
+            ]
 
     warnings = judge.within_memory(source, look)
     return warnings + list(_weak_attacks(judge, source, threat, attacked, positions))
@@ -83,6 +90,24 @@ def _dead_gradients(model: nn.Module, batch: Batch) -> Iterator[str]:
             yield f"The input gradient is {fault} on {count} of {len(batch)} images. {_REMEDY}"
 
 
+def _probabilities(model: nn.Module, batch: Batch) -> Iterator[str]:
+    with torch.no_grad():
+        outputs = model(batch.images)
+    if outputs.min() >= 0 and (outputs.sum(1) - 1).abs().max() < 1e-2:
+        yield (
+            "The model returns probabilities, not logits. Every loss then applies a second "
+            "softmax, and gradients vanish where the first saturates, so losses are wrong and "
+            "robust accuracy is probably too high. Remove the model's final softmax."
+        )
+
+
+def _is_baseline(outcome: Outcome) -> bool:
+    try:
+        return bool(index().load("attack", json.loads(outcome.attack)["name"]).is_baseline)
+    except PacrobustError:  # it has no registered name, or its plugin is gone
+        return False
+
+
 def _weak_attacks(
     judge: Judge,
     source: SplitSource,
@@ -90,16 +115,16 @@ def _weak_attacks(
     attacked: Mapping[str, Outcome],
     positions: NDArray[np.int64],
 ) -> Iterator[str]:
-    """Compare the multi-step attacks with two that they should never lose to."""
+    """Compare the attacks with baselines that they should never lose to."""
     strong = {
         label: outcome.correct[positions]
         for label, outcome in attacked.items()
-        if json.loads(outcome.attack)["name"] not in ("fgsm", "random")
+        if not _is_baseline(outcome)
     }
     if not strong:
         return
     survivors = int(np.logical_and.reduce(list(strong.values())).sum())
-    for name, title in (("fgsm", "FGSM"), ("random", "Random noise")):
+    for name, title in _BASELINES.items():
         attack = registry.create("attack", name)
         left = int(judge.attacked(source, attack, threat, "suspicion", name).correct.sum())
         if survivors - left > max(1, _MARGIN * len(source)):

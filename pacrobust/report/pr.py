@@ -3,6 +3,7 @@
 import attrs
 import numpy as np
 
+from pacrobust.config.norms import norm_symbol
 from pacrobust.report.boards import Board, Entry
 from pacrobust.report.conditions import canonical
 from pacrobust.results.outcomes import PrOutcome, Share
@@ -20,7 +21,7 @@ class PrSetting:
 
     @property
     def norm_name(self) -> str:
-        return "L∞" if self.norm == "linf" else "L2"
+        return norm_symbol(self.norm)
 
     def __str__(self) -> str:
         sample = f"{self.draws} {self.norm_name} draws for each of {self.size} test images"

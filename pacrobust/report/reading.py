@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacrobust.config.tables import flatten
+from pacrobust.results.attacks import GIVES_LOSS
+from pacrobust.results.attacks import gives_loss as gives_loss
 from pacrobust.results.columns import Columns
 from pacrobust.results.run import Run
 from pacrobust.results.score import describe_threat
 
 Floats = NDArray[np.float64]
 
-NO_LOSS = "autoattack returns the images that resist it unperturbed, so it gives no robust loss"
+NO_LOSS = "the attack returns the images that resist it unperturbed, so it gives no robust loss"
 _UNREMARKABLE = (("restarts", 1), ("start", "uniform"))
 
 
@@ -45,14 +47,9 @@ def attack_label(attack: object) -> str:
     options = [
         f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}"
         for key, value in attack.items()
-        if key not in ("name", "steps") and (key, value) not in _UNREMARKABLE
+        if key not in ("name", "steps", GIVES_LOSS) and (key, value) not in _UNREMARKABLE
     ]
     return " ".join([name_in(attack) + steps, *options])
-
-
-def gives_loss(attack: object) -> bool:
-    """Say whether the loss at an attack's points is a robust loss."""
-    return name_in(attack).rpartition(":")[2] != "autoattack"
 
 
 def threat_of(run: Run) -> str:

@@ -3,6 +3,7 @@
 import attrs
 import numpy as np
 
+from pacrobust.config.norms import norm_symbol
 from pacrobust.errors import InputError
 from pacrobust.results.outcomes import Flags, Outcome, PrOutcome
 
@@ -72,6 +73,4 @@ def describe_threat(norm: str, radius: float) -> str:
     """Spell a threat as papers do: "L∞ 8/255"."""
     levels = radius * 255
     whole = abs(levels - round(levels)) < 1e-9 and round(levels) % 51
-    return f"{'L∞' if norm == 'linf' else 'L2'} " + (
-        f"{levels:.0f}/255" if whole else f"{radius:g}"
-    )
+    return f"{norm_symbol(norm)} " + (f"{levels:.0f}/255" if whole else f"{radius:g}")

@@ -97,9 +97,9 @@ PAST_LIMITS = {
     "steps": ("train = { epochs = 100000, batch_size = 1 }", "steps, and the limit"),
     "real": ("train.warmup = 1e308", "train.warmup: .* limit"),
     "batches": ("probe.batches = 1e12", "probe.batches: .* limit"),
-    "stride": ('model = { name = "preact-resnet", stem_stride = 1e5 }', "limit of 2,000"),
+    "stride": ('model = { name = "preact-resnet", stem_stride = 1e5 }', "at most 2000"),
     "wide": ("model.widths = [1e6, 1e6]", "10,000,000,000 parameters"),
-    "deep": ('model = { name = "wrn", depth = 60004 }', "model.depth: .* limit of 2,000"),
+    "deep": ('model = { name = "wrn", depth = 60004 }', "depth must be at most 2000"),
 }
 
 

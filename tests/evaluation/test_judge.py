@@ -121,6 +121,23 @@ def test_pgd_that_loses_to_fgsm_raises_a_warning():
     assert "FGSM is stronger than pgd" in warnings[0]
 
 
+@pytest.mark.parametrize("baseline", [True, False])
+def test_a_baseline_may_lose_to_fgsm(baseline):
+    pr.registry.register("attack", "idle", type("Idle", (Shift,), {"is_baseline": baseline}))
+    idle = pr.registry.create("attack", "idle", by=0)
+    warnings = score_of(np.linspace(0.52, 0.6, 50), [1] * 50, [idle]).warnings
+    assert bool(warnings) != baseline
+
+
+@pytest.mark.parametrize(("last", "warns"), [(nn.Softmax(1), True), (nn.LogSoftmax(1), False)])
+def test_probabilities_in_place_of_logits_raise_a_warning(last, warns):
+    def model():
+        return nn.Sequential(Threshold(), last)
+
+    score = score_of(np.linspace(0.5, 0.7, 50), [1] * 50, ["pgd"], model=model)
+    assert ("returns probabilities" in " ".join(score.warnings)) == warns
+
+
 @pytest.mark.parametrize(
     ("robust", "loss", "warns"),
     [

@@ -11,6 +11,7 @@ import pacrobust as pr
 from pacrobust_builtin.attacks import objectives
 from pacrobust_builtin.attacks.adaptive_ascent import adaptive_ascent
 from pacrobust_builtin.attacks.landscape import Landscape, Visit, WorstCase
+from pacrobust_builtin.attacks.norms import require_norm
 
 
 @attrs.frozen(kw_only=True)
@@ -22,7 +23,9 @@ class Apgd(pr.Attack):
         ("ce", "targeted-dlr"), "Maximised in turn. In training, the method's objective instead."
     )
     targets: int = pr.option(9, "Likeliest wrong classes that targeted DLR aims at.", at_least=1)
-    restarts: int = pr.option(1, "Random starts for each loss and target.", at_least=1)
+    restarts: int = pr.option(
+        1, "Random starts for each loss and target.", at_least=1, at_most=10**6
+    )
 
     def __attrs_post_init__(self) -> None:
         if not self.losses:
@@ -39,6 +42,7 @@ class Apgd(pr.Attack):
         objective: pr.Objective | None = None,
         stop_early: bool = False,
     ) -> Tensor:
+        require_norm("apgd", threat, "linf", "l2")
         # Different losses cannot be compared, so all points are ranked by one objective.
         ranking = Landscape(model, images, labels, threat, objective or objectives.log_odds(labels))
         evaluating = objective is None or stop_early

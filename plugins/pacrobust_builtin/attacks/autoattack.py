@@ -5,13 +5,16 @@ import functools
 import importlib.util
 import sys
 from collections.abc import Iterator
+from typing import ClassVar
 
 import attrs
 import torch
 from torch import Tensor, nn
 
 import pacrobust as pr
+from pacrobust_builtin.attacks.norms import require_norm
 
+_NORMS = {"linf": "Linf", "l2": "L2"}
 _TARGETS = 9
 _DLR_CLASSES = 4
 _FAR_BELOW = 1000.0
@@ -23,6 +26,8 @@ class AutoAttack(pr.Attack):
 
     It measures accuracy alone: an example that resists comes back unperturbed.
     """
+
+    gives_loss: ClassVar[bool] = False
 
     def __attrs_post_init__(self) -> None:
         if importlib.util.find_spec("pyautoattack") is None:
@@ -46,6 +51,7 @@ class AutoAttack(pr.Attack):
 
         if objective is not None:
             raise pr.InputError("autoattack takes no objective. Train with pgd or apgd instead.")
+        require_norm("autoattack", threat, *_NORMS)
         if threat.radius == 0:
             return images.clone()
         if threat.norm == "l2":
@@ -54,7 +60,7 @@ class AutoAttack(pr.Attack):
             classes = model(images).shape[1]
         ensemble = pyautoattack.AutoAttack(
             functools.partial(_logits, model),
-            norm={"linf": "Linf", "l2": "L2"}[threat.norm],
+            norm=_NORMS[threat.norm],
             eps=threat.radius,
             seed=int(torch.randint(2**31, (), generator=generator, device=images.device)),
             device=images.device,

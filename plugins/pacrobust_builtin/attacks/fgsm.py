@@ -1,5 +1,7 @@
 """The fast gradient method (Goodfellow et al., 2015), and its random start (Wong et al., 2020)."""
 
+from typing import ClassVar
+
 import attrs
 import torch
 from torch import Tensor, nn
@@ -13,6 +15,8 @@ from pacrobust_builtin.attacks.objectives import log_odds
 @attrs.frozen(kw_only=True)
 class Fgsm(pr.Attack):
     """Takes one step of the full radius up the gradient."""
+
+    is_baseline: ClassVar[bool] = True
 
     random_start: bool = pr.option(False, "Start uniformly in the ball and step 1.25 radii.")
 

@@ -1,18 +1,21 @@
 """Random noise: a baseline attack, and the distribution behind probabilistic robustness."""
 
 import math
-from typing import Literal
+from typing import ClassVar, Literal
 
 import attrs
 import torch
 from torch import Tensor, nn
 
 import pacrobust as pr
+from pacrobust_builtin.attacks.norms import require_norm
 
 
 @attrs.frozen(kw_only=True)
 class Noise(pr.Attack):
     """Adds one draw of noise, within the ball and the pixel range. It never calls the model."""
+
+    is_baseline: ClassVar[bool] = True
 
     distribution: Literal["uniform", "gaussian", "laplace"] = pr.option(
         "uniform", "Uniform over the ball's volume, or independent in each pixel and clipped."
@@ -51,6 +54,7 @@ class Noise(pr.Attack):
             return _inside(images, threat, generator)
         if self.distribution == "uniform":
             return threat.sample(images, generator)
+        require_norm(f"{self.distribution} noise", threat, "linf", "l2")
         scale = self.scale * threat.radius
         if threat.norm == "l2":
             scale /= math.sqrt(images.shape[1:].numel())
@@ -67,7 +71,7 @@ class Noise(pr.Attack):
 def _inside(images: Tensor, threat: pr.Threat, generator: torch.Generator) -> Tensor:
     if threat.norm != "linf":
         raise pr.InputError(
-            'boundary = "inside" needs the L∞ norm: an L2 ball that is cut to the pixel range has '
+            'boundary = "inside" needs the L∞ norm: any other ball, cut to the pixel range, has '
             'no exact sampler. Set boundary = "clip".'
         )
     low, high = (images - threat.radius).clamp_(min=0), (images + threat.radius).clamp_(max=1)

@@ -20,7 +20,9 @@ class Pgd(pr.Attack):
     step_size: float | None = pr.option(
         None, 'In pixel units, such as "2/255". Unset: a quarter of the radius.', above=0
     )
-    restarts: int = pr.option(1, "Starts; each example keeps its worst result.", at_least=1)
+    restarts: int = pr.option(
+        1, "Starts; each example keeps its worst result.", at_least=1, at_most=10**6
+    )
     start: Literal["uniform", "gaussian", "none"] = pr.option(
         "uniform", "Uniform in the ball, the image plus 0.001·N(0, I), or the image itself."
     )

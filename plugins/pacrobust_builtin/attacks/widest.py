@@ -23,7 +23,9 @@ class Widest(pr.Attack):
     The defaults follow the paper's text. The suite `pr-cifar10-code` has its authors' code.
     """
 
-    candidates: int = pr.option(10, "PGD runs, each from its own random start.", at_least=1)
+    candidates: int = pr.option(
+        10, "PGD runs, each from its own random start.", at_least=1, at_most=10**6
+    )
     steps: tuple[int, int] = pr.option(
         (7, 12), "Fewest and most PGD steps; each candidate draws its number.", at_least=1
     )
@@ -89,7 +91,7 @@ class Widest(pr.Attack):
         candidates = torch.stack([end.points for end in ends])
         wrong = torch.stack([end.wrong for end in ends])
         way = self._descent(landscape, ascents).ends(candidates, wrong) - candidates
-        order = 2 if self.distance == "l2" else torch.inf
+        order = {"l2": 2, "linf": torch.inf}[self.distance]
         widths = torch.linalg.vector_norm(way.flatten(2), order, dim=2)
         # An evaluation must return a misclassified point if it met one, even one of no width.
         if self.fallback == "first" and objective is not None:

@@ -13,7 +13,7 @@ class Mlp(pr.Model):
     """A fully connected ReLU network on the flattened image."""
 
     widths: tuple[int, ...] = pr.option(
-        (256, 256), "Units in each hidden layer. Empty: a linear model.", at_least=1
+        (256, 256), "Units in each hidden layer. Empty: a linear model.", at_least=1, at_most=10**7
     )
 
     def build(self, spec: pr.Spec) -> nn.Module:

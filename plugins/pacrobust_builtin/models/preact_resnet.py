@@ -19,10 +19,12 @@ class PreActResNet(pr.Model):
     hidden_options: ClassVar[tuple[str, ...]] = ("shortcut",)
 
     widths: tuple[int, ...] = pr.option(
-        (64, 128, 256, 512), "Channels in each stage; multiples of 8.", at_least=8
+        (64, 128, 256, 512), "Channels in each stage; multiples of 8.", at_least=8, at_most=10**7
     )
-    depths: tuple[int, ...] = pr.option((2, 2, 2, 2), "Blocks in each stage.", at_least=1)
-    stem_stride: int = pr.option(1, "Stride of the first convolution.", at_least=1)
+    depths: tuple[int, ...] = pr.option(
+        (2, 2, 2, 2), "Blocks in each stage.", at_least=1, at_most=2000
+    )
+    stem_stride: int = pr.option(1, "Stride of the first convolution.", at_least=1, at_most=2000)
     final_norm: bool = pr.option(True, "End with batch norm and ReLU before the pooling.")
     shortcut: Literal["activated", "raw"] = pr.option(
         "activated", "What a 1×1 shortcut reads: the block's first BN-ReLU, or the block's input."

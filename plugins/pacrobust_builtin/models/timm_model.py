@@ -19,7 +19,10 @@ class TimmModel(pr.Model):
     architecture: str = pr.option(doc='A name from timm.list_models(), such as "resnet18.a1_in1k".')
     pretrained: bool = pr.option(False, "Download its weights, and use their normalisation.")
     resize: int | None = pr.option(
-        None, "Scale images to this side inside the network, after the attack.", at_least=1
+        None,
+        "Scale images to this side inside the network, after the attack.",
+        at_least=1,
+        at_most=10**5,
     )
 
     def build(self, spec: pr.Spec) -> nn.Module:

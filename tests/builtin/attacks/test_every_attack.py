@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 
 import pacrobust as pr
+from pacrobust.config.norms import SYMBOLS
 from tests.builtin.attacks.toys import L2, LINF, Function, attack, convolutional, linear
 
 OPTIONS = {
@@ -154,3 +155,10 @@ def test_senseless_options_are_refused(attacker, options, message):
 )
 def test_an_attack_says_whether_it_takes_a_single_step(name, options, single):
     assert pr.registry.create("attack", name, **options).is_single_step is single
+
+
+@pytest.mark.parametrize("attacker", ["apgd", "autoattack", "random"])
+def test_an_attack_refuses_a_norm_that_it_was_not_designed_for(attacker, monkeypatch):
+    monkeypatch.setitem(SYMBOLS, "l7", "L7")
+    with pytest.raises(pr.InputError, match="supports the norm linf or l2, not l7"):
+        attack(attacker, *linear(2), pr.Threat(norm="l7"), **OPTIONS[attacker])
