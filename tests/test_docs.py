@@ -9,7 +9,7 @@ import pytest
 from pacrobust.config.suite import load_suite
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -30,8 +30,9 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     assert set(namespace) > {"__name__", "__builtins__"}
 
 
-def test_the_suite_pages_examples_load(tmp_path):
-    examples = blocks(ROOT / "docs/suites.md", "toml")
+@pytest.mark.parametrize("page", ["suites.md", "own-data.md"])
+def test_the_guides_suites_load(page, tmp_path):
+    examples = blocks(ROOT / "docs/guide" / page, "toml")
     assert examples
     for text in examples:
         (tmp_path / "suite.toml").write_text(text, encoding="utf-8")
@@ -52,4 +53,5 @@ def test_links_lead_to_files_and_headings(page):
 
 def test_the_readme_leads_to_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    paths = [page.relative_to(ROOT).as_posix() for page in PAGES[1:]]
+    assert [path for path in paths if f"({path})" not in readme] == []

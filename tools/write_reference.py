@@ -1,4 +1,4 @@
-"""Write docs/components.md and docs/suite-keys.md from the options in the code."""
+"""Write components.md and suite-keys.md in docs/reference from the options in the code."""
 
 import inspect
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from pacrobust.discovery.offer import Offer
 from pacrobust.hookspecs import KINDS
 
 COMMAND = "python tools/write_reference.py"
-DOCS = Path(__file__).resolve().parents[1] / "docs"
+DOCS = Path(__file__).resolve().parents[1] / "docs/reference"
 
 
 def pages() -> dict[Path, str]:
@@ -31,9 +31,9 @@ def pages() -> dict[Path, str]:
 def _components() -> Iterator[str]:
     yield "# Components"
     yield (
-        "The built-in components and their options. A [suite file](suites.md) gives a name, or a "
-        "table\nwith `name` and options. `pacrobust show KIND NAME` prints the same for any "
-        "component, a\n[plugin's](plugins.md) too."
+        "The built-in components and their options. A [suite file](../guide/suites.md) gives a "
+        "name, or a table\nwith `name` and options. `pacrobust show KIND NAME` prints the same for "
+        "any component, a\n[plugin's](../guide/plugins.md) too."
     )
     for kind in KINDS:
         offers = [offer for offer in index().offers if offer.kind == kind]
@@ -55,9 +55,9 @@ def _component(offer: Offer) -> Iterator[str]:
 def _suite_keys() -> Iterator[str]:
     yield "# Suite keys"
     yield (
-        "Every key of a suite file, with its default. [Suite files](suites.md) explains how tables "
-        "merge,\nand a run's `grid` and `optional`. [Components](components.md) has each "
-        "component's options."
+        "Every key of a suite file, with its default. [Run a suite](../guide/suites.md) explains "
+        "how tables merge,\nand a run's `grid` and `optional`. [Components](components.md) has "
+        "each component's options."
     )
     yield "## The top level"
     yield _options(SuiteFile, "Key")

@@ -66,4 +66,4 @@ def test_the_reference_pages_are_current():
     pages = tool["pages"]()
     stale = [path.name for path, text in pages.items() if path.read_text("utf-8") != text]
     assert not stale, f"Run `{tool['COMMAND']}`."
-    assert "## `evaluate.pr`" in pages[ROOT / "docs/suite-keys.md"]
+    assert "## `evaluate.pr`" in pages[ROOT / "docs/reference/suite-keys.md"]

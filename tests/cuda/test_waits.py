@@ -1,4 +1,4 @@
-"""A training step queues its work and goes on, except where docs/gpu.md says otherwise."""
+"""A training step queues its work and goes on, except as docs/guide/gpus-and-clusters.md says."""
 
 import pytest
 

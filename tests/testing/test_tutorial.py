@@ -1,4 +1,4 @@
-"""The files and commands of docs/plugins.md, taken from the page."""
+"""The files and commands of docs/guide/plugins.md, taken from the page."""
 
 import re
 import shlex
@@ -13,7 +13,7 @@ from tests import small
 from tests.dataset_files import encode
 from tests.plugin_files import run, site_fixture  # noqa: F401
 
-PAGE = (Path(__file__).parents[2] / "docs/plugins.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/guide/plugins.md").read_text(encoding="utf-8")
 FILES = {name: text for text, name in re.findall(r"```\w+\n(# (\S+)\n.*?)```", PAGE, re.DOTALL)}
 COMMANDS = "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)).splitlines()
 SHORT = [
