@@ -1,4 +1,8 @@
-"""Writing a file so that a reader, or a crash, sees the old one or the new one and no other."""
+"""Atomic writes: a reader, or a crash, sees the old file or the new one and no other.
+
+They rest on `os.replace` alone. The libraries for this either skip the folder's fsync and call
+chmod, which some network mounts refuse, or make files that only their owner can read.
+"""
 
 import contextlib
 import os

@@ -19,7 +19,7 @@ from pacrobust_builtin.datasets.formats.parquet import Table
 from pacrobust_builtin.datasets.formats.stack import Layout, Stack
 from pacrobust_builtin.datasets.own import keys
 from pacrobust_builtin.datasets.own.dataset import Collection, OwnDataset
-from pacrobust_builtin.datasets.own.labels import number, one_each
+from pacrobust_builtin.datasets.own.labels import encode_labels, to_labels
 from pacrobust_builtin.datasets.own.splitting import by_name
 from pacrobust_builtin.datasets.own.tables import read_rows
 
@@ -30,7 +30,7 @@ class Arrays(OwnDataset):
 
     path: Path = pr.option(doc="An .npz, HDF5 or Parquet file, or a folder of Parquet files.")
     layout: Layout | None = pr.option(
-        None, "Where arrays of pixels have their channels. Unset: the one axis of 1, 3 or 4."
+        None, "Position of the channel axis in pixel arrays. Unset: the axis of size 1, 3 or 4."
     )
 
     def collect(self) -> Collection:
@@ -52,8 +52,8 @@ class Arrays(OwnDataset):
         splits = keys.sort_keys(present, self.path)
         raw = {roles["labels"]: file.read(roles["labels"]) for roles in splits.values()}
         names = [_text(file.read(key)).tolist() for key in present if key.lower() in keys.CLASSES]
-        columns, classes = number(
-            [one_each(values, f"'{key}' in {self.path}") for key, values in raw.items()],
+        columns, classes = encode_labels(
+            [to_labels(values, f"'{key}' in {self.path}") for key, values in raw.items()],
             names[0] if names else None,
             self.path,
         )

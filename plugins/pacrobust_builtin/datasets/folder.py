@@ -10,7 +10,7 @@ from pacrobust_builtin.datasets.files.cache import cached
 from pacrobust_builtin.datasets.formats.pictures import Picture
 from pacrobust_builtin.datasets.own.csv_listing import list_csv
 from pacrobust_builtin.datasets.own.dataset import Collection, OwnDataset
-from pacrobust_builtin.datasets.own.labels import number
+from pacrobust_builtin.datasets.own.labels import encode_labels
 from pacrobust_builtin.datasets.own.listing import list_folders
 from pacrobust_builtin.datasets.own.splitting import by_name
 
@@ -35,7 +35,9 @@ class Folder(OwnDataset):
         )
         self._report_skipped(decoded, len(files), files.__getitem__)
         # Classes come from the whole listing, so that a skipped file renumbers none.
-        (labels,), classes = number([np.array([item.label for item in listed])], None, self.path)
+        (labels,), classes = encode_labels(
+            [np.array([item.label for item in listed])], None, self.path
+        )
         kept = decoded.read_labels()
         groups = np.array([item.group for item in listed])[kept] if listed[0].group else None
         images = pr.Split(decoded.images, labels[kept], groups)

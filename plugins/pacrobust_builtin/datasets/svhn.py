@@ -5,11 +5,12 @@ from pathlib import Path
 
 import attrs
 import numpy as np
+import scipy
 
 import pacrobust as pr
 from pacrobust_builtin.datasets.files.cache import cached
 from pacrobust_builtin.datasets.files.download import Remote, fetch
-from pacrobust_builtin.datasets.formats.matlab import read_svhn
+from pacrobust_builtin.datasets.formats.stack import Stack
 from pacrobust_builtin.datasets.standard import loading
 from pacrobust_builtin.datasets.standard.original import Copy, Finder, Original
 from pacrobust_builtin.datasets.standard.search import Place
@@ -47,7 +48,7 @@ class Svhn(pr.Dataset):
     def download(self, root: Path) -> None:
         loading.download(ORIGINAL, root, _finder("train", "test"))
         if self.extra and not loading.copies_of(ORIGINAL, root, [_finder("extra")]):
-            fetch(EXTRA, loading.home(ORIGINAL, root))
+            fetch(EXTRA, loading.download_folder(ORIGINAL, root))
 
 
 def _read_extra(root: Path) -> pr.Split:
@@ -55,7 +56,7 @@ def _read_extra(root: Path) -> pr.Split:
         return loading.read(ORIGINAL, copies, "extra")
     raise pr.MissingDataError(
         f"There is no extra split of svhn in {root}. Put {EXTRA.name}, or its Parquet files, in "
-        f"{loading.home(ORIGINAL, root)}. The source is {EXTRA.url}"
+        f"{loading.download_folder(ORIGINAL, root)}. The source is {EXTRA.url}"
     )
 
 
@@ -73,7 +74,12 @@ def _finder(*splits: str) -> Finder:
 
 
 def _read_mat(path: Path) -> pr.Split:
-    return cached(path, ["svhn"], [path], lambda: read_svhn(path))
+    def decode() -> Iterator[pr.Split]:
+        content = scipy.io.loadmat(path, variable_names=("X", "y"))
+        images = Stack.of_array(f"'X' in {path}", content["X"].transpose(3, 2, 0, 1))
+        return images.pieces("channels-first", content["y"].ravel().astype(np.int64))
+
+    return cached(path, ["svhn"], [path], decode)
 
 
 def _with_ten_as_zero(copy: Copy) -> Copy:

@@ -1,9 +1,9 @@
 import http.server
 import threading
-import urllib.request
 
 import numpy as np
 import pytest
+import requests
 
 import pacrobust as pr
 
@@ -19,14 +19,14 @@ def cache(tmp_path_factory, monkeypatch):
 @pytest.fixture(autouse=True)
 def _only_loopback(monkeypatch):
     """No test may reach for a real address, or go through a proxy."""
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    send = requests.Session.send
 
-    def open_loopback(url, timeout):
-        if not url.startswith("http://127.0.0.1:"):
-            pytest.fail(f"tried to download {url}")
-        return opener.open(url, timeout=timeout)
+    def send_to_loopback(session, request, **options):
+        if not request.url.startswith("http://127.0.0.1:"):
+            pytest.fail(f"tried to download {request.url}")
+        return send(session, request, **options | {"proxies": {}})
 
-    monkeypatch.setattr(urllib.request, "urlopen", open_loopback)
+    monkeypatch.setattr(requests.Session, "send", send_to_loopback)
 
 
 @pytest.fixture

@@ -177,6 +177,11 @@ def test_a_csv_file_as_spreadsheets_save_it(encoding, separator, listed, caplog)
     assert "'age'" in caplog.text
 
 
+def test_a_code_page_is_never_guessed(listed):
+    with pytest.raises(pr.InputError, match="saved as UTF-8"):
+        listed("path,label", "@0.png,caf\u00e9", encoding="cp1252")
+
+
 @pytest.mark.parametrize(
     ("lines", "message"),
     [

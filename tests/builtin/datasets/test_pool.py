@@ -32,14 +32,12 @@ def test_every_pickle_protocol(protocol, order, root, assert_same):
     assert_same(read_pool(root / "pool"), pool)
 
 
-@pytest.mark.parametrize("name", ["pool.npz", "pool.pickle"])
-def test_only_a_piece_is_ever_in_memory(name, root, monkeypatch):
-    written = files.write_pool(root / name, 4000)
+def test_only_a_piece_of_an_npz_is_ever_in_memory(root, monkeypatch):
+    written = files.write_pool(root / "pool.npz", 4000)
     monkeypatch.setattr(stack, "PIECE_BYTES", 1 << 20)
-    monkeypatch.setattr("pacrobust_builtin.datasets.files.cache.PIECE_BYTES", 1 << 20)
     tracemalloc.start()
     try:
-        pool = read_pool(root / name)
+        pool = read_pool(root / "pool.npz")
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -2,7 +2,7 @@
 
 import contextlib
 import gzip
-import shutil
+import os
 import tarfile
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -10,8 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 import pacrobust as pr
-from pacrobust_builtin.datasets.files.cache import scratch_file
-from pacrobust_builtin.datasets.files.limits import PIECE_BYTES, check_expansion
+from pacrobust_builtin.datasets.files.limits import check_expansion
 from pacrobust_builtin.datasets.files.messages import reading, some
 
 
@@ -30,31 +29,18 @@ def open_stream(path: Path) -> IO[bytes] | gzip.GzipFile:
     return gzip.open(path) if packed else path.open("rb")
 
 
-@contextlib.contextmanager
-def tar_members(path: Path, names: Sequence[str]) -> Iterator[list[IO[bytes]]]:
-    """Yield scratch copies of the regular files with these base names, in that order."""
-    with contextlib.ExitStack() as stack:
-        copies: dict[str, IO[bytes]] = {}
-        for name, member in _regular_files(path):
-            if name in copies:
-                raise pr.InputError(f"{path} holds {name} twice. Unpack the one that you mean.")
-            if name in names:
-                copies[name] = stack.enter_context(scratch_file())
-                shutil.copyfileobj(member, copies[name])
-                copies[name].seek(0)
-        if missing := [name for name in names if name not in copies]:
-            raise pr.InputError(f"{path} lacks {some(missing)}. Replace it with a whole copy.")
-        yield [copies[name] for name in names]
-
-
-def _regular_files(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
+def read_tar(path: Path, names: Sequence[str]) -> list[bytes]:
+    """Return the contents of the regular files with these base names, in that order."""
+    contents: dict[str, bytes] = {}
     with open_stream(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
-        unpacked = 0
         for member in archive:
-            unpacked += tarfile.BLOCKSIZE + member.size
-            check_expansion(path, unpacked)
-            if member.isreg() and (file := archive.extractfile(member)):
-                yield PurePosixPath(member.name).name, file
-        # gzip's checksum lies past the last member, where tarfile stops reading.
-        while stream.read(PIECE_BYTES):
-            check_expansion(path, stream.tell())
+            check_expansion(path, member.offset_data + member.size)
+            name = PurePosixPath(member.name).name
+            if name in names and member.isreg() and (file := archive.extractfile(member)):
+                if name in contents:
+                    raise pr.InputError(f"{path} holds {name} twice. Unpack the one that you mean.")
+                contents[name] = file.read()
+        stream.seek(0, os.SEEK_END)  # gzip's checksum lies past the last member
+    if missing := [name for name in names if name not in contents]:
+        raise pr.InputError(f"{path} lacks {some(missing)}. Replace it with a whole copy.")
+    return [contents[name] for name in names]

@@ -10,18 +10,18 @@ import json
 import math
 import os
 import struct
-import tempfile
+import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, BinaryIO
 
 import numpy as np
 import platformdirs
+from boltons.fileutils import atomic_save
 
 import pacrobust as pr
-from pacrobust_builtin.datasets.files.atomic import turn_to_write, writing
 from pacrobust_builtin.datasets.files.limits import PIECE_BYTES
+from pacrobust_builtin.datasets.files.lock import write_lock
 from pacrobust_builtin.datasets.files.messages import log, reading
 
 # Raise it whenever a reader would give other pixels or labels for the same files.
@@ -34,11 +34,6 @@ def cache_folder() -> Path:
     chosen = os.environ.get("PACROBUST_CACHE")
     folder = Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("pacrobust")
     return folder / "decoded"
-
-
-def scratch_file() -> IO[bytes]:
-    """Return a nameless file that goes with the process. It is not in /tmp, which may be RAM."""
-    return tempfile.TemporaryFile(dir=cache_folder())
 
 
 def cached(
@@ -61,14 +56,16 @@ def cached(
     if (split := _open(entry, state)) is not None:
         return split
     try:
-        with turn_to_write(entry):
+        with write_lock(entry) as locked:
             if (split := _open(entry, state)) is not None:
                 return split
             log.info("Decoding %s into the cache.", origin)
-            with writing(entry) as file:
-                _write(file, _contents(_checked(origin, decode), state))
-                if _state(origin, sources) != state:
-                    raise pr.InputError(f"{origin} changed while it was read. Try again.")
+            for leftover in entry.parent.glob(f".{entry.name}.*.part") if locked else ():
+                leftover.unlink()  # of a process that was killed
+            _write(entry, _contents(_checked(origin, decode), state))
+            if _state(origin, sources) != state:
+                entry.unlink()
+                raise pr.InputError(f"{origin} changed while it was read. Try again.")
             split = _open(entry, state)
     except OSError as error:
         raise pr.InputError(
@@ -125,55 +122,46 @@ def _contents(pieces: Iterable[pr.Split], state: str) -> Iterator[bytes]:
         if piece.labels is not None:
             labels += piece.labels.astype("<i8").tobytes()
         yield piece.images.tobytes()
-    description = json.dumps(
-        {
-            "state": state,
-            "shape": [count, *piece.shape],
-            "dtype": piece.images.dtype.str,
-            "labelled": bool(labels),
-        }
-    ).encode()
+    shape, dtype = [count, *piece.shape], piece.images.dtype.str
+    facts = {"state": state, "shape": shape, "dtype": dtype, "labelled": bool(labels)}
+    description = json.dumps(facts).encode()
     yield bytes(labels) + description + _NUMBER.pack(len(description))
 
 
-def _write(file: BinaryIO, blocks: Iterable[bytes]) -> None:
-    checksum = 0
-    for block in blocks:
-        file.write(block)
-        checksum = zlib.crc32(block, checksum)
-    file.write(_NUMBER.pack(checksum))
+def _write(entry: Path, blocks: Iterable[bytes]) -> None:
+    part, checksum = entry.with_name(f".{entry.name}.{uuid.uuid4().hex}.part"), 0
+    entry.unlink(missing_ok=True)  # a stale entry would double the room needed
+    try:
+        with atomic_save(str(entry), part_file=part.name) as file:
+            for block in blocks:
+                file.write(block)
+                checksum = zlib.crc32(block, checksum)
+            file.write(_NUMBER.pack(checksum))
+    finally:
+        part.unlink(missing_ok=True)  # boltons leaves it on a full disk
 
 
 def _open(entry: Path, state: str) -> pr.Split | None:
     """Return the entry, unless it is absent, stale or damaged."""
     try:
-        with entry.open("rb") as file:
-            return _map(file, state)
+        content = np.memmap(entry, np.uint8, "r")
+        length, checksum = content[-8:].view("<u4").tolist()
+        description = json.loads(content[-8 - min(length, 1 << 16) : -8].tobytes())
+        if description["state"] != state:
+            return None
+        found = 0
+        for start in range(0, len(content), PIECE_BYTES):  # in pieces, so that Ctrl-C is heard
+            found = zlib.crc32(content[:-4][start : start + PIECE_BYTES].data, found)
+        if found != checksum:
+            raise ValueError("wrong checksum")
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, ValueError, KeyError, TypeError):
         log.info("The cached images in %s are damaged.", entry)
         return None
-
-
-def _map(file: BinaryIO, state: str) -> pr.Split | None:
-    end = file.seek(-2 * _NUMBER.size, os.SEEK_END)
-    (length,), (checksum,) = _NUMBER.iter_unpack(file.read())
-    file.seek(end - min(length, 1 << 16))
-    description = json.loads(file.read(end - file.tell()))
-    if description["state"] != state:
-        return None
-    if _checksum(file, end + _NUMBER.size) != checksum:
-        raise ValueError("wrong checksum")
-    shape, dtype = tuple(description["shape"]), np.dtype(description["dtype"])
-    file.seek(math.prod(shape) * dtype.itemsize)
-    labels = np.fromfile(file, "<i8", shape[0]) if description["labelled"] else None
-    return pr.Split(np.memmap(file, dtype, "r", shape=shape), labels)
-
-
-def _checksum(file: BinaryIO, size: int) -> int:
-    file.seek(0)
-    checksum = 0
-    for start in range(0, size, PIECE_BYTES):
-        checksum = zlib.crc32(file.read(min(PIECE_BYTES, size - start)), checksum)
-    return checksum
+    shape, dtype = description["shape"], np.dtype(description["dtype"])
+    images, labels = np.split(content[: -8 - length], [math.prod(shape) * dtype.itemsize])
+    return pr.Split(
+        images.view(dtype).reshape(shape),
+        np.array(labels).view("<i8") if description["labelled"] else None,
+    )

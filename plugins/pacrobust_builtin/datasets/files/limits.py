@@ -1,4 +1,4 @@
-"""How much a file may ask of the machine."""
+"""Limits on memory and on unpacked size."""
 
 from pathlib import Path
 
@@ -7,19 +7,9 @@ import pacrobust as pr
 PIECE_BYTES = 1 << 23
 """About how much of a file is held in memory at a time."""
 
-MAX_PIXELS = 150_000_000
 MAX_EXPANSION = 100
 FREE_EXPANSION_BYTES = 1 << 30
 """Up to this size anything may be unpacked: small files of plain images compress very well."""
-
-
-def check_pixels(name: object, height: int, width: int) -> None:
-    """Refuse an image that is too large to decode."""
-    if height * width > MAX_PIXELS:
-        raise pr.InputError(
-            f"{name} has an image of {height}×{width} pixels, and the limit is {MAX_PIXELS:,}. "
-            "Scale it down or cut it into tiles."
-        )
 
 
 def check_expansion(path: Path, unpacked: int) -> None:

@@ -107,13 +107,10 @@ class Table:
                 if column not in file.schema_arrow.names:
                     raise pr.InputError(f"{path} lacks the column '{column}'. Export it again.")
                 rows = PIECE_BYTES * file.metadata.num_rows // max(1, _unpacked_size(file))
-                start = unpacked = 0
+                start = 0
                 for batch in file.iter_batches(
                     min(max(rows, 1), _MAX_BATCH_ROWS), columns=[column], use_threads=False
                 ):
-                    # The stated size counts a value that is repeated only once.
-                    unpacked += batch.nbytes
-                    check_expansion(path, unpacked)
                     yield path, start, batch.column(0)
                     start += batch.num_rows
 

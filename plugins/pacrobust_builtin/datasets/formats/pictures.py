@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 import pacrobust as pr
-from pacrobust_builtin.datasets.files.limits import check_pixels
 from pacrobust_builtin.datasets.files.messages import reading
 
 _SUFFIXES = frozenset(".bmp .gif .jfif .jpeg .jpg .pbm .pgm .png .ppm .tif .tiff .webp".split())  # noqa: SIM905
@@ -39,13 +38,14 @@ class Picture:
         """Read the header. Pixels are decoded on first use."""
         source = io.BytesIO(self.source) if isinstance(self.source, bytes) else self.source
         with reading(self.name), warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # ours is the limit
+            warnings.simplefilter(
+                "ignore", Image.DecompressionBombWarning
+            )  # its error is the limit
             try:
                 image = Image.open(source, formats=_FORMATS)
             except UnidentifiedImageError:
                 raise ValueError(f"it is not in {', '.join(_FORMATS)} format") from None
             with image:
-                check_pixels(self.name, image.height, image.width)
                 # Cameras write JPEGs with a preview as a second frame, which is called MPO.
                 if image.format != "MPO" and getattr(image, "is_animated", False):
                     raise pr.InputError(f"{self.name} has several frames. Save each as an image.")

@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import pacrobust as pr
-from pacrobust_builtin.datasets.files.limits import PIECE_BYTES, check_pixels
+from pacrobust_builtin.datasets.files.limits import PIECE_BYTES
 
 Layout = Literal["channels-first", "channels-last"]
 Stream = IO[bytes] | io.BufferedIOBase
 
 _USUAL_CHANNELS = (1, 3, 4)
-_MAX_CHANNELS = 1024
 
 
 @attrs.frozen
@@ -74,18 +73,11 @@ class Stack:
                 f"{self.name} has shape {self.shape}. Save images as (N, height, width), "
                 "(N, height, width, channels) or (N, channels, height, width)."
             )
-        sides, axis = list(self.shape[1:]), None
-        if len(sides) == 3:
-            axis = 1 if (layout or self._evident_layout()) == "channels-first" else 3
-            if sides.pop(axis - 1) > _MAX_CHANNELS:
-                raise pr.InputError(
-                    f"{self.name} of shape {self.shape} would have more than {_MAX_CHANNELS:,} "
-                    "channels. Check its layout."
-                )
-        check_pixels(self.name, *sides)
-        return axis
+        if len(self.shape) == 3:
+            return None
+        return 1 if (layout or self._infer_layout()) == "channels-first" else 3
 
-    def _evident_layout(self) -> Layout:
+    def _infer_layout(self) -> Layout:
         first, last = (self.shape[axis] in _USUAL_CHANNELS for axis in (1, 3))
         if first == last:
             raise pr.InputError(

@@ -1,8 +1,8 @@
 """Image files with their classes, as a CSV file lists them."""
 
-import codecs
 import csv
 import io
+import json
 import os
 from collections import Counter
 from pathlib import Path
@@ -11,7 +11,7 @@ import attrs
 
 import pacrobust as pr
 from pacrobust_builtin.datasets.files.messages import log, reading, some
-from pacrobust_builtin.datasets.own.listing import Item, composed
+from pacrobust_builtin.datasets.own.listing import Item, normalized
 
 _REQUIRED = ("path", "label")
 _COLUMNS = (*_REQUIRED, "split", "group")
@@ -34,9 +34,9 @@ def list_csv(path: Path) -> list[Item]:
 
 def _text(path: Path) -> str:
     content = path.read_bytes()
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return content.decode("utf-16" if wide else "utf-8-sig")
+        # JSON's rule goes by the byte-order mark and zero bytes, so it never guesses a code page.
+        return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError:
         raise pr.InputError(
             f"{path} is not text in UTF-8. Give a folder of images, or a CSV file saved as UTF-8."
@@ -65,7 +65,7 @@ def _item(header: list[str], row: list[str], path: Path, line: int) -> Item:
     if blank := [name for name, cell in cells.items() if not cell]:
         raise pr.InputError(f"Line {line} of {path} has no {some(blank)}. Fill it in.")
     image = path.parent / os.path.expanduser(cells["path"].replace("\\", "/"))  # noqa: PTH111 (Path's raises)
-    return Item(image, composed(cells["label"]), cells.get("split", "train"), cells.get("group"))
+    return Item(image, normalized(cells["label"]), cells.get("split", "train"), cells.get("group"))
 
 
 def _with_numbers(items: list[Item]) -> list[Item]:

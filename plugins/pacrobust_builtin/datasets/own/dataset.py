@@ -30,15 +30,23 @@ class OwnDataset(pr.Dataset):
 
     path: Path
     mean: tuple[float, ...] = pr.option(
-        (0.5,), "Subtracted inside the network: one value, or one a channel.", at_least=0, at_most=1
+        (0.5,),
+        "Normalisation mean, applied inside the network: one value, or one per channel.",
+        at_least=0,
+        at_most=1,
     )
-    std: tuple[float, ...] = pr.option((0.5,), "Divides the result, likewise.", above=0, at_most=1)
+    std: tuple[float, ...] = pr.option(
+        (0.5,),
+        "Normalisation standard deviation: one value, or one per channel.",
+        above=0,
+        at_most=1,
+    )
     test_share: float = pr.option(
-        0.2, "Share of each class held out when there is no test split.", above=0, below=1
+        0.2, "Fraction of each class held out when there is no test split.", above=0, below=1
     )
     size: tuple[int, ...] | None = pr.option(
         None,
-        "Scale image files and crop their middle to this side, or to [height, width].",
+        "Resize and centre-crop image files to this side length, or to [height, width].",
         at_least=1,
         at_most=_MAX_SIDE,
     )

@@ -10,7 +10,7 @@ import pacrobust as pr
 from pacrobust_builtin.datasets.files.messages import log, some
 
 
-def one_each(values: NDArray[Any], name: str) -> NDArray[Any]:
+def to_labels(values: NDArray[Any], name: str) -> NDArray[Any]:
     """Return one integer or text for each image, also from a column or from one-hot rows."""
     if values.dtype.kind == "S":
         values = np.char.decode(values, "utf-8", "backslashreplace")
@@ -34,7 +34,7 @@ def one_each(values: NDArray[Any], name: str) -> NDArray[Any]:
     return values.astype(np.int64)
 
 
-def number(
+def encode_labels(
     columns: Sequence[NDArray[Any]], names: Sequence[str] | None, source: object
 ) -> tuple[list[NDArray[np.int64]], tuple[str, ...]]:
     """Return each column as class numbers, and the classes' names.

@@ -24,13 +24,13 @@ class Item:
     group: str | None = None
 
 
-def composed(text: str) -> str:
-    """Spell accents one way. macOS and Linux write the same name with different characters."""
+def normalized(text: str) -> str:
+    """Normalise to Unicode NFC, since macOS and Linux encode accents differently."""
     return unicodedata.normalize("NFC", text)
 
 
 def list_folders(top: Path) -> list[Item]:
-    """List `<split>/<class>/**`, or else `<class>/**`, and say what was passed over."""
+    """List `<split>/<class>/**`, or else `<class>/**`, and say what was ignored."""
     walk = _Walk()
     with reading(top):
         splits = _split_folders(top, walk)
@@ -64,13 +64,13 @@ def _has_folders(folder: Path) -> bool:
 
 @attrs.define
 class _Walk:
-    """Lists folders, and remembers what it passed over."""
+    """Lists folders, and remembers what it ignored."""
 
     hidden: list[Path] = attrs.Factory(list)
     strays: list[Path] = attrs.Factory(list)
 
     def children(self, folder: Path) -> Iterator[Path]:
-        for path in sorted(folder.iterdir(), key=lambda path: composed(path.name)):
+        for path in sorted(folder.iterdir(), key=lambda path: normalized(path.name)):
             if path.name.startswith(".") or path.name.lower() in _SYSTEM_FILES:
                 self.hidden.append(path)
             else:
@@ -82,7 +82,7 @@ class _Walk:
             paths = list(self._images(child, (folder.resolve(),))) if child.is_dir() else []
             if not paths:
                 self.strays.append(child)
-            items += [Item(path, composed(child.name), split) for path in paths]
+            items += [Item(path, normalized(child.name), split) for path in paths]
         if not items:
             raise pr.InputError(
                 f"{folder} has no images in class folders. Arrange them as <class>/<image> there, "

@@ -38,7 +38,7 @@ def by_name(images: pr.Split, names: NDArray[Any], source: object) -> dict[str, 
 def arrange(
     given: Mapping[str, pr.Split], classes: tuple[str, ...], test_share: float, source: object
 ) -> pr.Data:
-    """Return the given splits, with a test split if there was none, once they are sound."""
+    """Return the given splits, with a test split if there was none, after checking them."""
     splits = dict(given)
     if "train" not in splits:
         raise pr.InputError(f"{source} has no training images. Add a split named train.")
@@ -97,7 +97,7 @@ def _check_groups(splits: Mapping[str, pr.Split], source: object) -> None:
         if (shared := np.intersect1d(groups[one], groups[other])).size:
             raise pr.InputError(
                 f"In {source}, the groups {some(shared)} are in both {one} and {other}, which "
-                "would flatter the scores. Keep each group in one split, or give no splits."
+                "would inflate the scores. Keep each group in one split, or give no splits."
             )
 
 

@@ -11,7 +11,7 @@ import pacrobust as pr
 from pacrobust_builtin.datasets.files.messages import log, reading, some
 from pacrobust_builtin.datasets.formats.parquet import Table, tables_in
 from pacrobust_builtin.datasets.own import keys
-from pacrobust_builtin.datasets.own.labels import number, one_each
+from pacrobust_builtin.datasets.own.labels import encode_labels, to_labels
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -38,10 +38,12 @@ def read_rows(path: Path) -> Rows:
         )
     if unused := [name for name in table.columns() if name not in (images, labels, groups, split)]:
         log.warning("Ignored columns of %s: %s.", path, some(unused))
-    raw = [one_each(part.read(labels), f"'{labels}' in {part.files[0]}") for part in parts.values()]
+    raw = [
+        to_labels(part.read(labels), f"'{labels}' in {part.files[0]}") for part in parts.values()
+    ]
     if not all(map(len, raw)):
         raise pr.InputError(f"{path} has a split without rows. Remove or fill it.")
-    columns, classes = number(raw, table.class_names(labels), path)
+    columns, classes = encode_labels(raw, table.class_names(labels), path)
     return Rows(
         table=table,
         image_column=images,

@@ -1,16 +1,15 @@
 """CIFAR's own two formats, Python and binary, packed or unpacked."""
 
-import contextlib
 import functools
+import io
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO
 
 import attrs
 import numpy as np
 
 import pacrobust as pr
-from pacrobust_builtin.datasets.files.archives import tar_members
+from pacrobust_builtin.datasets.files.archives import read_tar
 from pacrobust_builtin.datasets.files.cache import cached
 from pacrobust_builtin.datasets.files.messages import reading
 from pacrobust_builtin.datasets.formats.pickles import read_pickle
@@ -60,24 +59,20 @@ class CifarCopies:
 
     def _decode(self, path: Path, split: str) -> Iterator[pr.Split]:
         names = self.batches[split]
-        with contextlib.ExitStack() as stack:
-            if path.is_dir():
-                files: list[IO[bytes]] = [stack.enter_context((path / n).open("rb")) for n in names]
-            else:
-                files = stack.enter_context(tar_members(path, names))
-            for name, file in zip(names, files, strict=True):
-                with reading(path / name):
-                    yield from self._batch(file, str(path / name))
+        files = ((path / n).read_bytes() for n in names) if path.is_dir() else read_tar(path, names)
+        for name, content in zip(names, files, strict=True):
+            with reading(path / name):
+                yield from self._batch(content, str(path / name))
 
-    def _batch(self, file: IO[bytes], name: str) -> Iterator[pr.Split]:
+    def _batch(self, content: bytes, name: str) -> Iterator[pr.Split]:
         if self.label_bytes is None:
-            batch = read_pickle(file, name)
+            batch = read_pickle(io.BytesIO(content), name)
             labels = batch.get("fine_labels", batch.get("labels"))
             if labels is None or "data" not in batch:
                 raise ValueError("it is not a CIFAR batch with data and labels")
             pixels = np.asarray(batch["data"])
         else:
-            records = np.memmap(file, np.uint8, "r")
+            records = np.frombuffer(content, np.uint8)
             if len(records) % (self.label_bytes + _IMAGE_BYTES):
                 raise ValueError("it ends in the middle of an image")
             rows = records.reshape(-1, self.label_bytes + _IMAGE_BYTES)

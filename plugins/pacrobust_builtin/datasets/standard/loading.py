@@ -26,8 +26,8 @@ def load(original: Original, root: Path, *finders: Finder) -> pr.Data:
     if not copies:
         raise pr.MissingDataError(
             f"There is no copy of {original.name} in {root}. "
-            f"Put {original.files} in {home(original, root)}, or give --data their folder. "
-            f"The source is {original.remotes[0].url.rpartition('/')[0]}/"
+            f"Put {original.files} in {download_folder(original, root)}, or give --data their "
+            f"folder. The source is {original.remotes[0].url.rpartition('/')[0]}/"
         )
     train, test = (read(original, copies, split) for split in ("train", "test"))
     return pr.Data(train=train, test=test, classes=copies[0].classes or original.classes)
@@ -45,7 +45,7 @@ def read(original: Original, copies: list[Copy], name: str) -> pr.Split:
     return splits[0]
 
 
-def home(original: Original, root: Path) -> Path:
+def download_folder(original: Original, root: Path) -> Path:
     """Return the folder that downloads go to."""
     return root if top(root).named == original.name else root / original.name
 
@@ -54,7 +54,7 @@ def download(original: Original, root: Path, *finders: Finder) -> None:
     """Fetch the published files, unless there is a copy already."""
     if not copies_of(original, root, finders):
         for remote in original.remotes:
-            fetch(remote, home(original, root))
+            fetch(remote, download_folder(original, root))
 
 
 def _check(original: Original, path: Path, name: str, split: pr.Split) -> None:

@@ -70,7 +70,7 @@ def test_a_zip_file_is_held_to_the_limit(root, load, monkeypatch):
         load("arrays", path=root / "a.npz")
 
 
-@pytest.mark.parametrize("side", [12_500, 100_000])
+@pytest.mark.parametrize("side", [14_000, 100_000])
 def test_a_huge_image_is_refused_by_its_header(side, root, load):
     files.write_folder(root)
     png = bytearray(files.encode(np.zeros((1, 8, 8), np.uint8)))

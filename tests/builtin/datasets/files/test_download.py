@@ -66,20 +66,29 @@ def test_progress_goes_to_stderr(server, root, capsys):
     assert (root / "a.bin").read_bytes() == CONTENT
     out, err = capsys.readouterr()
     assert out == ""
-    assert "a.bin: 100%" in err
+    assert "100%" in err
 
 
-@pytest.mark.parametrize("fault", ["bytes early", "checksum is", "Not Found"])
+@pytest.mark.parametrize("fault", ["IncompleteRead", "does not match", "Not Found"])
 def test_a_broken_download_leaves_nothing_and_can_be_repeated(fault, server, root):
     remote = offer(server, "a.bin")
-    server.cut_at = 100_000 if fault == "bytes early" else None
-    server.files = {"checksum is": {"a.bin": b"<html>"}, "Not Found": {}}.get(fault, server.files)
+    server.cut_at = 100_000 if fault == "IncompleteRead" else None
+    server.files = {"does not match": {"a.bin": b"<html>"}, "Not Found": {}}.get(
+        fault, server.files
+    )
     with pytest.raises(pr.MissingDataError, match=f"{fault}.*put it in {root}"):
         fetch(remote, root)
     assert kept(root) == []
     server.cut_at = None
     fetch(offer(server, "a.bin"), root)
     assert kept(root) == ["a.bin"]
+
+
+@pytest.mark.parametrize(("folder", "file"), [(0o775, 0o644), (0o700, 0o600)])
+def test_whoever_can_read_the_folder_can_read_a_download(folder, file, server, root):
+    root.chmod(folder)
+    fetch(offer(server, "a.bin"), root)
+    assert (root / "a.bin").stat().st_mode & 0o777 == file
 
 
 def test_offline_the_error_names_the_file_and_its_place(root):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pacrobust as pr
-from pacrobust_builtin.datasets.own.labels import number, one_each
+from pacrobust_builtin.datasets.own.labels import encode_labels, to_labels
 
 PLAIN = np.array([2, 0, 1, 2])
 
@@ -22,7 +22,7 @@ PLAIN = np.array([2, 0, 1, 2])
     ],
 )
 def test_every_spelling_gives_the_same_classes(values, classes, renumbered, caplog):
-    (labels,), names = number([one_each(values, "y")], None, "the file")
+    (labels,), names = encode_labels([to_labels(values, "y")], None, "the file")
     assert labels.tolist() == PLAIN.tolist()
     assert names == tuple(classes)
     assert ("renumbered" in caplog.text) == renumbered
@@ -33,7 +33,7 @@ def test_multi_label_rows_are_refused(ones):
     values = np.eye(14, dtype=np.uint8)
     values[5] = np.isin(np.arange(14), ones)
     with pytest.raises(pr.InputError, match="multi-label: rows 5 "):
-        one_each(values, "y")
+        to_labels(values, "y")
 
 
 @pytest.mark.parametrize(
@@ -41,15 +41,15 @@ def test_multi_label_rows_are_refused(ones):
 )
 def test_what_is_no_class_is_refused(values):
     with pytest.raises(pr.InputError, match=r"^y "):
-        one_each(np.array(values), "y")
+        to_labels(np.array(values), "y")
 
 
 def test_a_split_that_lacks_a_class_keeps_the_others_numbers():
-    (_, test), _ = number([np.array(list("abc")), np.array(list("ca"))], None, "the file")
+    (_, test), _ = encode_labels([np.array(list("abc")), np.array(list("ca"))], None, "the file")
     assert test.tolist() == [2, 0]
 
 
 def test_given_names_fix_the_order():
-    assert number([np.array(["a", "b"])], ["b", "a"], "it")[0][0].tolist() == [1, 0]
+    assert encode_labels([np.array(["a", "b"])], ["b", "a"], "it")[0][0].tolist() == [1, 0]
     with pytest.raises(pr.InputError, match="labels 2 are not among them"):
-        number([np.array([1, 2])], ["b", "a"], "it")
+        encode_labels([np.array([1, 2])], ["b", "a"], "it")
