@@ -35,19 +35,19 @@ def bench(
     set_: flags.Set = None,
     only: flags.Only = None,
     seeds: Annotated[
-        str | None, typer.Option(metavar="0,1", help="Seeds in place of the suite's.")
+        str | None, typer.Option(metavar="0,1", help="Seeds to run instead of the suite's.")
     ] = None,
     device: flags.Device = "auto",
     plugin: flags.Plugin = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List the runs and estimate their time and disk.")
+        bool, typer.Option("--dry-run", help="List the runs; estimate time and disk space.")
     ] = False,
     jobs: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Runs at once. Default: 1; on Slurm, as many as it allows."),
+        typer.Option(metavar="N", help="Runs in parallel. Default: 1; on Slurm, no limit."),
     ] = None,
     executor: Annotated[
-        str, typer.Option(metavar="local|slurm", help="Run here, or submit a job array.")
+        str, typer.Option(metavar="local|slurm", help="Run locally, or as a Slurm job array.")
     ] = "local",
     partition: Annotated[str | None, _slurm_flag("partition", "NAME")] = None,
     account: Annotated[str | None, _slurm_flag("account", "NAME")] = None,
@@ -61,7 +61,7 @@ def bench(
     requeues: Annotated[int | None, _slurm_flag("requeues", "N")] = None,
     wait: Annotated[bool, _slurm_flag("wait")] = False,
 ) -> None:
-    """Train, score and probe every run of a suite. The same command resumes."""
+    """Train, evaluate and probe every run of a suite. Repeat the command to resume."""
     overrides, chosen_seeds = [Override.parse(text) for text in set_ or ()], _seeds(seeds)
     slurm = {
         **{"partition": partition, "account": account, "qos": qos, "time": time},

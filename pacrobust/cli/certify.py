@@ -35,19 +35,24 @@ def certify(
         typer.Argument(metavar="DIR|FILE", help="A run's folder, a folder of runs, or weights."),
     ],
     attack: Annotated[
-        str | None, _text("--attack", "NAME", "Certify the error under it. Default: under noise.")
+        str | None,
+        _text(
+            "--attack", "NAME", "Certify the error under this attack. Default: under random noise."
+        ),
     ] = None,
     radius: of_files.Radius = None,
     norm: of_files.Norm = None,
     prior: Annotated[
-        str | None, _text("--prior", "initial|trained|given", "A run's prior. Default: initial.")
+        str | None,
+        _text("--prior", "initial|trained|given", "The prior's mean, for a run. Default: initial."),
     ] = None,
     weights: Annotated[
         str | None,
-        _text("--weights", "NAME", "Make a run's last or best the prior; or a key in the file."),
+        _text("--weights", "NAME", "The checkpoint to use as the prior, or a key in the file."),
     ] = None,
     method: Annotated[
-        str | None, _text("--method", "NAME", "Trains the posterior. Default: the run's.")
+        str | None,
+        _text("--method", "NAME", "The method that trains the posterior. Default: the run's."),
     ] = None,
     set_: Annotated[
         list[str] | None,
@@ -57,12 +62,16 @@ def certify(
     dataset: of_files.Dataset = None,
     normalization: of_files.Normalization = None,
     trained_on: Annotated[
-        str | None, _text("--trained-on", "train|other", "What a file's weights have seen.")
+        str | None,
+        _text("--trained-on", "train|other", "The data that a file's weights were trained on."),
     ] = None,
     out: Annotated[
-        Path | None, _text("--out", "DIR", "For a file's certificate. Default: certificates.")
+        Path | None,
+        _text("--out", "DIR", "Where a file's certificate goes. Default: certificates."),
     ] = None,
-    seed: Annotated[int | None, _text("--seed", "N", "For a file. Default: 0.")] = None,
+    seed: Annotated[
+        int | None, _text("--seed", "N", "The random seed, for a file. Default: 0.")
+    ] = None,
     data: flags.Data = None,
     device: flags.Device = "auto",
     plugin: flags.Plugin = None,

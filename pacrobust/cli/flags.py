@@ -20,10 +20,15 @@ Data = Annotated[
 ]
 Set = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a key in every run that has it."),
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Override a setting, such as train.lr=0.05, in every run that has it.",
+    ),
 ]
 Only = Annotated[
-    list[str] | None, typer.Option("--only", metavar="GLOB", help="Keep the runs that match.")
+    list[str] | None,
+    typer.Option("--only", metavar="GLOB", help="Only the runs whose names match."),
 ]
 Device = Annotated[
     str, typer.Option("--device", metavar="D", help="auto, cpu, cuda, cuda:1, mps and so on.")

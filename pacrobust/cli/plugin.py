@@ -16,7 +16,7 @@ from pacrobust.errors import InputError
 from pacrobust.hookspecs import KINDS
 
 commands = typer.Typer()
-_plugin = typer.Typer(no_args_is_help=True, help="Start a plugin, or check one.")
+_plugin = typer.Typer(no_args_is_help=True, help="Create a plugin, or check one.")
 commands.add_typer(_plugin, name="plugin")
 
 
@@ -48,17 +48,21 @@ def check(
     ],
     set_: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Set an option wherever it exists."),
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Set an option of each component that has it."
+        ),
     ] = None,
     data: flags.Data = None,
     shape: Annotated[
         str | None,
-        typer.Option(metavar="C,H,W,K", help="Channels, height, width and classes to try."),
+        typer.Option(
+            metavar="C,H,W,K", help="The test data's channels, height, width and classes."
+        ),
     ] = None,
     device: flags.Device = "cpu",
     plugin: flags.Plugin = None,
 ) -> None:
-    """Run each component's contract, with no download. A failure exits with 1."""
+    """Test each component against its interface, offline. A failure exits with 1."""
     overrides, sizes = [Override.parse(text) for text in set_ or ()], _sizes(shape)
     from pacrobust.core.data import Spec
     from pacrobust.testing.selection import check_named

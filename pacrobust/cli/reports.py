@@ -34,10 +34,10 @@ def report(
     folders: Folders,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Where to write. Default: DIR; with several, ./report."),
+        typer.Option(metavar="DIR", help="Output folder. Default: DIR, or ./report for several."),
     ] = None,
     all_seeds: Annotated[
-        bool, typer.Option("--all-seeds", help="Draw every seed's own figures, not one seed's.")
+        bool, typer.Option("--all-seeds", help="Draw the per-run figures for every seed.")
     ] = False,
 ) -> None:
     """Print the main tables, and write report.html and the figures. It works during a run."""
@@ -64,12 +64,14 @@ def report(
 @explained
 def export(
     folders: Folders,
-    format_: Annotated[Format, typer.Option("--format", help="How to write.")] = Format.MARKDOWN,
+    format_: Annotated[
+        Format, typer.Option("--format", help="The output format.")
+    ] = Format.MARKDOWN,
     table: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="Such as leaderboard, paired, before-drops or epochs; an unknown name lists "
+            help="A table: leaderboard, paired, before-drops, epochs… An unknown name lists "
             "them. Default: all in the report; for CSV, leaderboard, or else certificates.",
         ),
     ] = None,

@@ -11,6 +11,7 @@ from pacrobust.cli import flags
 from pacrobust.cli.failures import explained
 from pacrobust.config.check import CheckSettings
 from pacrobust.config.layers import Override
+from pacrobust.config.norms import SYMBOLS
 from pacrobust.config.structure import at_key, build
 from pacrobust.config.tables import Table, merge, nest
 from pacrobust.errors import InputError
@@ -51,24 +52,37 @@ Source = Annotated[
 ]
 Weights = Annotated[
     str | None,
-    _text("--weights", "NAME", "A run's last (default), best or epoch-99; or a key in the file."),
+    _text(
+        "--weights",
+        "NAME",
+        "A run's checkpoint: last (default), best, epoch-99. Or a key in the file.",
+    ),
 ]
 Model = Annotated[
     str | None,
     _text("--model", "NAME", "A file's model: a name, module:function or file.py:function."),
 ]
-Dataset = Annotated[str | None, _text("--dataset", "NAME", "A file's dataset.")]
+Dataset = Annotated[str | None, _text("--dataset", "NAME", "The dataset, for a file of weights.")]
 Normalization = Annotated[
     str | None,
-    _text("--normalization", "N", "What a file's weights expect: none, dataset or MEAN/STD."),
+    _text(
+        "--normalization",
+        "N",
+        "The input normalisation of a file's weights: none, dataset or MEAN/STD.",
+    ),
 ]
-Radius = Annotated[str | None, _text("--radius", "R", "Default: the run's, or 8/255.")]
-Norm = Annotated[str | None, _text("--norm", "linf|l2", "Default: the run's, or linf.")]
+Radius = Annotated[
+    str | None, _text("--radius", "R", "The perturbation radius ε. Default: the run's, or 8/255.")
+]
+Norm = Annotated[
+    str | None,
+    _text("--norm", "|".join(SYMBOLS), "The threat's norm. Default: the run's, or linf."),
+]
 Set = Annotated[
     list[str] | None,
-    _text("--set", "KEY=VALUE", "A key of a suite file, such as model.depth=34."),
+    _text("--set", "KEY=VALUE", "Override a setting, such as model.depth=34."),
 ]
-Seed = Annotated[int | None, _text("--seed", "N", "Default: the run's, or 0.")]
+Seed = Annotated[int | None, _text("--seed", "N", "The random seed. Default: the run's, or 0.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -85,7 +99,7 @@ def evaluate(
     attack: Annotated[
         list[str] | None,
         _text(
-            "--attack", "NAME", "A name or a TOML table; repeat it. Default: the run's, or PGD-20."
+            "--attack", "NAME", "A name or TOML table. Repeatable. Default: the run's, or PGD-20."
         ),
     ] = None,
     pr: Annotated[bool, typer.Option("--pr", help="Measure probabilistic robustness too.")] = False,
@@ -96,7 +110,7 @@ def evaluate(
     plugin: flags.Plugin = None,
     json: Json = False,
 ) -> None:
-    """Score a run's weights or your own, clean and under attack."""
+    """Measure clean and robust accuracy of a run's weights or your own."""
     attacks = [Override.parse(f"evaluate.attacks={each}").value for each in attack or ()]
     overrides = _overrides(model, dataset, radius, norm, {}, set_)
     overrides[:0] = [Override("evaluate.attacks", attacks)] if attacks else []
@@ -138,19 +152,23 @@ def probe(
     radius: Radius = None,
     norm: Norm = None,
     method: Annotated[
-        str | None, _text("--method", "NAME", "Whose loss to probe. Default: the run's, or pgd-at.")
+        str | None,
+        _text(
+            "--method", "NAME", "The method whose loss is probed. Default: the run's, or pgd-at."
+        ),
     ] = None,
     lr: Annotated[
-        str | None, _text("--lr", "RATE", "The rate for σ². Default: that of the run's epoch.")
+        str | None,
+        _text("--lr", "RATE", "The learning rate for σ². Default: the run's at that epoch."),
     ] = None,
     top: Annotated[
-        str | None, _text("--top", "K", "Eigenvalues. Default: the run's, or 20.")
+        str | None, _text("--top", "K", "How many Hessian eigenvalues. Default: the run's, or 20.")
     ] = None,
     density: Annotated[
-        bool, typer.Option("--density", help="Estimate the Hessian's whole spectrum too.")
+        bool, typer.Option("--density", help="Also estimate the Hessian's spectral density.")
     ] = False,
     check: Annotated[
-        bool, typer.Option("--check", help="Run real SGD on a copy, and compare it with σ².")
+        bool, typer.Option("--check", help="Run SGD on a copy, and compare its variance with σ².")
     ] = False,
     out: Annotated[
         Path | None, _text("--out", "DIR", "A new folder for the JSON and the figures.")
@@ -162,7 +180,7 @@ def probe(
     plugin: flags.Plugin = None,
     json: Json = False,
 ) -> None:
-    """Measure curvature, gradient noise and SGD's posterior at a run's weights or your own."""
+    """Measure Hessian eigenvalues, gradient noise and SGD's posterior variance σ²."""
     own = {"method": method, "train.lr": lr, "probe.top": top}
     own["probe.density"] = str(_DENSITY_STEPS) if density else None
     overrides, checking = _take_check(_overrides(model, dataset, radius, norm, own, set_), check)

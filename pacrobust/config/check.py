@@ -15,26 +15,46 @@ class CheckSettings:
     """Keys of `pacrobust probe --check`, given by `--set check.KEY=VALUE`. No suite has them."""
 
     order: Literal["independent", "reshuffled", "both"] = option(
-        "both", "Batches drawn with replacement, as the theory assumes, or real epochs."
+        "both",
+        "How SGD draws batches: with replacement, as the theory assumes, or in reshuffled epochs.",
     )
     steps: int | None = option(
         None,
-        "Recorded steps of each order, rounded up to whole epochs if reshuffled. Unset: 120 decay "
-        "times of the slowest mode, but from 2,000 to 10,000.",
+        "SGD steps recorded for each order, rounded up to whole epochs if reshuffled. Unset: 120 "
+        "decay times of the slowest mode, but from 2,000 to 10,000.",
         at_least=20,
     )
     noise_batches: int = option(
-        512, "Fresh batches for the predictions' γ; a quarter as many give their λ.", at_least=8
+        512,
+        "Fresh batches that estimate the gradient noise γ for the predictions. A quarter as many "
+        "estimate the curvature λ.",
+        at_least=8,
     )
-    drops: int = option(100, "Copies that branch off and drop the rate. 0: none.", at_least=0)
-    drop_factor: float = option(0.1, "What their rate is multiplied by.", above=0, at_most=1)
+    drops: int = option(
+        100,
+        "Copies of the run that branch off with a learning rate drop. 0 turns them off.",
+        at_least=0,
+    )
+    drop_factor: float = option(
+        0.1, "Multiplies the learning rate in those copies.", above=0, at_most=1
+    )
     after_drop: tuple[int, ...] = option(
         (5, 20), "Compare the variance this many steps after the drop.", at_least=1
     )
-    probes: int = option(4, "Probes along the way, which explain the gap. 0: none.", at_least=0)
-    draws: int = option(64, "Pairs of weights behind each rise in loss. 0: none.", at_least=0)
+    probes: int = option(
+        4,
+        "Probes during the SGD run, which show why it departs from the prediction. 0 turns them "
+        "off.",
+        at_least=0,
+    )
+    draws: int = option(
+        64,
+        "Antithetic pairs of weights drawn from the posterior to measure the rise in loss. 0 "
+        "turns that off.",
+        at_least=0,
+    )
     confidence: float = option(
-        0.99, "The chance that all intervals of variances hold at once.", at_least=0.5, below=1
+        0.99, "The joint confidence level of all the variances' intervals.", at_least=0.5, below=1
     )
 
     def __attrs_post_init__(self) -> None:

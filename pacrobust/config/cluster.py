@@ -22,16 +22,22 @@ _OPTIONS = {"time": "time", "cpus-per-task": "cpus", "mem": "memory", "gpus-per-
 class SlurmSettings:
     """The resources of one run. What is unset is left to the cluster's defaults."""
 
-    partition: str | None = option(None, "The partition, or several with commas.")
+    partition: str | None = option(None, "The partition, or several separated by commas.")
     account: str | None = option(None, "The account to charge.")
     qos: str | None = option(None, "The quality of service.")
-    time: int | str | None = option(None, "Each attempt's limit: 90 (minutes), 12h or 12:00:00.")
-    gpus: int | str | None = option(None, "Such as 1 or a100:1. Unset: 1, unless on the CPU.")
-    cpus: int | None = option(None, "Cores.", at_least=1)
-    memory: str | None = option(None, "Such as 32G.")
+    time: int | str | None = option(
+        None, "Time limit of each attempt: 90 (minutes), 12h or 12:00:00."
+    )
+    gpus: int | str | None = option(
+        None, "GPUs per job, such as 1 or a100:1. Unset: 1, unless the device is the CPU."
+    )
+    cpus: int | None = option(None, "CPU cores per job.", at_least=1)
+    memory: str | None = option(None, "Memory per job, such as 32G.")
     setup: tuple[str, ...] = option((), "Shell lines that run first, such as `module load cuda`.")
-    sbatch: tuple[str, ...] = option((), "Other flags, such as constraint=a100 or exclusive.")
-    requeues: int = option(50, "How often a job may put itself back in the queue: 50.", at_least=0)
+    sbatch: tuple[str, ...] = option(
+        (), "Other sbatch flags, such as constraint=a100 or exclusive."
+    )
+    requeues: int = option(50, "How many times a job may requeue itself. Default: 50.", at_least=0)
     wait: bool = option(False, "Return only when every job has left the queue.")
 
     def __attrs_post_init__(self) -> None:
@@ -85,8 +91,10 @@ class SlurmSettings:
 class Placement:
     """Where a suite's runs go."""
 
-    jobs: int | None = option(None, "Runs at once.", at_least=1, at_most=1000)
-    executor: Literal["local", "slurm"] = option("local", "This machine, or a cluster.")
+    jobs: int | None = option(None, "How many runs execute in parallel.", at_least=1, at_most=1000)
+    executor: Literal["local", "slurm"] = option(
+        "local", "Run on this machine, or on a Slurm cluster."
+    )
     slurm: SlurmSettings = option(attrs.Factory(SlurmSettings), "Each job's resources.")
 
     @classmethod

@@ -17,10 +17,12 @@ Selection = Literal[
 
 @attrs.frozen(kw_only=True)
 class ThreatSettings:
-    """The set of perturbations that an adversary may choose from."""
+    """The threat model: the perturbations that an adversary may choose from."""
 
-    norm: NormName = option("linf", "The norm that measures a perturbation.")
-    radius: float = option(8 / 255, "The largest perturbation; pixels run from 0 to 1.", at_least=0)
+    norm: NormName = option("linf", "The Lp norm that bounds a perturbation.")
+    radius: float = option(
+        8 / 255, 'ε, the largest perturbation, such as "8/255". Pixels run from 0 to 1.', at_least=0
+    )
 
     def __attrs_post_init__(self) -> None:
         if self.norm not in SYMBOLS:
@@ -35,31 +37,51 @@ class ThreatSettings:
 
 @attrs.frozen(kw_only=True)
 class TrainSettings:
-    """The optimiser, its schedule, and what is done to each batch."""
+    """The optimiser, the learning rate schedule and the augmentation."""
 
-    epochs: int = option(200, "Passes over the training images; they count from 0.", at_least=1)
-    batch_size: int = option(128, "Images a step. An epoch's last batch may be short.", at_least=1)
-    optimizer: Literal["sgd", "adamw"] = option("sgd", "Only plain SGD has a posterior variance.")
+    epochs: int = option(200, "Training epochs. They are numbered from 0.", at_least=1)
+    batch_size: int = option(128, "Batch size. An epoch's last batch may be smaller.", at_least=1)
+    optimizer: Literal["sgd", "adamw"] = option(
+        "sgd",
+        "The optimiser. The posterior variance σ² is known only for SGD without Nesterov momentum.",
+    )
     lr: float = option(0.1, "The peak learning rate.", above=0)
     momentum: float = option(0.9, "SGD's momentum, or AdamW's β₁.", at_least=0, below=1)
     nesterov: bool = option(False, "Use Nesterov's momentum with SGD.")
-    weight_decay: float = option(5e-4, "Applied to every parameter.", at_least=0)
+    weight_decay: float = option(
+        5e-4, "Weight decay on every parameter, biases and batch norm included.", at_least=0
+    )
     schedule: Literal["step", "cosine", "one-cycle"] = option(
-        "step", "`one-cycle` rises linearly over 40% of the steps, then falls linearly to 0."
+        "step",
+        "Learning rate schedule. `one-cycle` rises linearly over 40% of the steps, then falls "
+        "linearly to 0.",
     )
     drops: tuple[int, ...] = option(
-        (100, 150), "The first epochs at each lower rate of the `step` schedule.", at_least=1
+        (100, 150),
+        "Milestones of the `step` schedule: the first epoch at each lower learning rate.",
+        at_least=1,
     )
-    drop_factor: float = option(0.1, "What a drop multiplies the rate by.", above=0, at_most=1)
-    warmup: float = option(0.0, "Epochs over which the rate rises linearly from 0.", at_least=0)
-    label_smoothing: float = option(0.0, "Share spread over all classes.", at_least=0, below=1)
-    augment: tuple[Augmentation, ...] | None = option(None, "Unset: the dataset's own.")
+    drop_factor: float = option(
+        0.1, "Multiplies the learning rate at each drop.", above=0, at_most=1
+    )
+    warmup: float = option(0.0, "Epochs of linear learning rate warm-up.", at_least=0)
+    label_smoothing: float = option(
+        0.0, "Label smoothing: the probability spread over all classes.", at_least=0, below=1
+    )
+    augment: tuple[Augmentation, ...] | None = option(
+        None, "Data augmentation. Unset: the dataset's default."
+    )
     ema: float = option(
-        0.0, "Decay a step of an average of the weights, scored too. 0: none.", at_least=0, below=1
+        0.0,
+        "EMA decay per step, such as 0.999. The EMA model is evaluated too. 0 turns it off.",
+        at_least=0,
+        below=1,
     )
-    keep: tuple[int, ...] = option((), "Also save these epochs' weights.", at_least=0)
+    keep: tuple[int, ...] = option((), "Also save the weights after these epochs.", at_least=0)
     precision: Literal["auto", "float32", "bfloat16"] = option(
-        "auto", "Of training alone. `auto` is bfloat16 on hardware that has it, and is stored."
+        "auto",
+        "Training precision; evaluation is always float32. `auto` is bfloat16 on hardware that "
+        "has it, and the choice is stored.",
     )
 
     def __attrs_post_init__(self) -> None:
@@ -73,61 +95,77 @@ class TrainSettings:
 
 @attrs.frozen(kw_only=True)
 class ProbeSettings:
-    """When and how curvature and gradient noise are measured."""
+    """When and how the Hessian's top eigenvalues and the gradient noise are measured."""
 
     every: int = option(
-        5, "Probe after every so many epochs, and after the last. 0: never.", at_least=0
+        5, "Probe every this many epochs, and after the last. 0 turns probing off.", at_least=0
     )
     at: tuple[int, ...] = option((), "Also probe after these epochs.", at_least=0)
     around_drops: int = option(
         2,
-        "Also probe the epochs this near to a drop, and as many at the end. With 0, only the "
-        "last epoch before each drop.",
+        "Also probe this many epochs before and after each learning rate drop, and at the end. "
+        "With 0, only the last epoch before each drop.",
         at_least=0,
     )
     after_drops: tuple[int, ...] = option(
-        (5, 20), "Also probe this many steps after each drop, to see the transient.", at_least=1
+        (5, 20), "Also probe this many steps after each learning rate drop.", at_least=1
     )
-    top: int = option(20, "How many of the largest eigenvalues to find.", at_least=1)
+    top: int = option(20, "How many of the Hessian's largest eigenvalues to find.", at_least=1)
     batches: int | None = option(
-        None, "Batches in the Hessian's sample. Unset: 128, or one epoch if shorter.", at_least=1
+        None,
+        "Batches that the Hessian is averaged over. Unset: 128, or one epoch if shorter.",
+        at_least=1,
     )
     noise_batches: int | None = option(
-        None, "Batches that measure gradient noise. Unset: `batches` if set, or 128.", at_least=2
+        None,
+        "Batches that the gradient noise is estimated from. Unset: `batches` if set, or 128.",
+        at_least=2,
     )
     estimator: Any = component("estimator", "lanczos", "The eigenvalue solver.")
     start: Literal["random", "gradient"] = option(
         "random",
-        "The solver's first vector. The sample's gradient saves a few products at a small `top`.",
+        "The solver's starting vector. `gradient` saves a few Hessian-vector products when `top` "
+        "is small.",
         omit_if_default=True,
     )
     precision: Literal["float32", "tf32"] = option(
         "float32",
-        "Of the probe's attacks, gradients and Hessian-vector products. A device without TF32 uses "
-        "float32.",
+        "Precision of the probe's attacks, gradients and Hessian-vector products. A device "
+        "without TF32 uses float32.",
         omit_if_default=True,
     )
     tolerance: float = option(
-        0.01, "A mode has converged if ‖Hv − λv‖/|λ| is at most this.", above=0
+        0.01, "An eigenpair has converged if ‖Hv − λv‖/|λ| is at most this.", above=0
     )
-    statistics: Statistics = option("batch", "Batch norm's; SGD steps under `batch`.")
+    statistics: Statistics = option(
+        "batch", "Batch norm mode: `batch` (train mode, as SGD sees it) or `running` (eval mode)."
+    )
     loss: Literal["method", "cross-entropy"] = option(
-        "method", "The method's own loss, or cross-entropy under PGD-10 to compare methods on one."
+        "method",
+        "The loss to probe: the method's own, or cross-entropy under PGD-10, which is comparable "
+        "across methods.",
     )
     trace_vectors: int = option(
         32,
-        "Random vectors for Tr H, shared among the batches, at least two each. 0: no estimated "
-        "bound.",
+        "Random vectors for Hutchinson's estimate of Tr H, shared among the batches, at least two "
+        "each. 0 turns off the estimated bound.",
         at_least=0,
     )
-    prior_std: float = option(0.05, "s, the spread of the estimated bound's prior.", above=0)
+    prior_std: float = option(
+        0.05, "Standard deviation s of the estimated bound's Gaussian prior.", above=0
+    )
     draws: int = option(
-        8, "Pairs of weights drawn from that bound's posterior and attacked anew.", at_least=0
+        8,
+        "Antithetic pairs of weights drawn from that bound's posterior and attacked, to check its "
+        "predicted loss.",
+        at_least=0,
     )
     density: int = option(
-        0, "Lanczos steps, from each start, for the spectral density. 0: none.", at_least=0
+        0,
+        "Lanczos steps per starting vector for the Hessian's spectral density. 0 turns it off.",
+        at_least=0,
     )
-    density_starts: int = option(4, "Random starts for the spectral density.", at_least=1)
+    density_starts: int = option(4, "Random starting vectors for the spectral density.", at_least=1)
 
     def __attrs_post_init__(self) -> None:
         if self.every and self.noise_sample <= self.top:
@@ -143,21 +181,23 @@ class ProbeSettings:
 
 @attrs.frozen(kw_only=True)
 class PrSettings:
-    """Probabilistic robustness: how often a random perturbation changes the answer."""
+    """Probabilistic robustness (PR): how often an image stays correct under random perturbation."""
 
-    norm: NormName = option("linf", "The norm of the radii, whatever the threat's.")
+    norm: NormName = option("linf", "The norm of `radii`. It does not follow the threat's.")
     radii: tuple[float, ...] = option(
-        (0.03, 0.08, 0.1, 0.12, 0.15), "PR is measured at each.", above=0
+        (0.03, 0.08, 0.1, 0.12, 0.15), "The radii at which PR is measured.", above=0
     )
-    draws: int = option(100, "Perturbations of each image at each radius. 0: no PR.", at_least=0)
-    noise: Any = component("attack", "random", "Draws the perturbations.")
+    draws: int = option(
+        100, "Random perturbations per image and radius. 0 turns PR off.", at_least=0
+    )
+    noise: Any = component("attack", "random", "The distribution of the perturbations.")
     levels: tuple[float, ...] = option(
         (0.2, 0.1, 0.05, 0.01), "Report the share of images with PR ≥ 1 − level.", above=0, below=1
     )
     strict: bool = option(
         False, "Count PR > 1 − level instead, as the AT-PR authors do.", omit_if_default=True
     )
-    size: int | None = option(None, "Test images. Unset: all of them.", at_least=1)
+    size: int | None = option(None, "Test images to use. Unset: all.", at_least=1)
 
     def __attrs_post_init__(self) -> None:
         for radius in self.radii:
@@ -166,28 +206,38 @@ class PrSettings:
 
 @attrs.frozen(kw_only=True)
 class EvaluateSettings:
-    """What is scored after each epoch and at the end."""
+    """The evaluation after each epoch and at the end."""
 
     every: int = option(
-        1, "Score every so many epochs, and the last. 0: never, so no `best`.", at_least=0
+        1,
+        "Evaluate every this many epochs, and after the last. 0 turns it off, and there is then "
+        "no `best` checkpoint.",
+        at_least=0,
     )
-    attack: Any = component("attack", "pgd", "The attack of the scores after each epoch.")
+    attack: Any = component("attack", "pgd", "The attack used after each epoch.")
     validation: int | None = option(
         None,
-        "Images held out of training. Unset: the dataset's own, or a tenth up to 1,000.",
+        "Validation images, held out of training. Unset: the dataset's own split, or a tenth up "
+        "to 1,000.",
         at_least=0,
     )
     train_size: int | None = option(
-        None, "Training images that are scored. Unset: up to 1,000.", at_least=1
+        None, "Training images to evaluate on. Unset: up to 1,000.", at_least=1
     )
     test_size: int | None = option(
-        None, "Test images scored after each epoch. Unset: all of them.", at_least=1
+        None, "Test images to evaluate on after each epoch. Unset: all.", at_least=1
     )
-    best_by: Selection = option("robust-accuracy", "The validation score that chooses `best`.")
+    best_by: Selection = option(
+        "robust-accuracy", "The validation metric that selects the `best` checkpoint."
+    )
     attacks: tuple[Any, ...] = component(
-        "attack", [{"name": "pgd", "steps": 20}], "The final attacks, on `best` and `last`."
+        "attack",
+        [{"name": "pgd", "steps": 20}],
+        "The attacks of the final evaluation, on `best` and `last`.",
     )
-    pr: PrSettings = option(attrs.Factory(PrSettings), "The final probabilistic robustness.")
+    pr: PrSettings = option(
+        attrs.Factory(PrSettings), "Probabilistic robustness in the final evaluation."
+    )
 
 
 @attrs.frozen(kw_only=True)
@@ -197,41 +247,70 @@ class CertifySettings:
     loss: Literal["pr", "attack", "none"] | None = option(
         None, "Certify the error under `noise`, or under `attack`. Unset or `none`: no certificate."
     )
-    noise: Any = component("attack", "random", "Draws the perturbations of the loss `pr`.")
-    attack: Any = component("attack", "pgd", "Is run on each drawn network for the loss `attack`.")
-    norm: NormName | None = option(None, "Of the certified ball. Unset: the threat's.")
-    radius: float | None = option(None, "Of the certified ball. Unset: the threat's.", at_least=0)
-    method: Any = component("method", None, "Trains the prior and the posterior. Unset: the run's.")
+    noise: Any = component(
+        "attack", "random", "The distribution of perturbations, for the loss `pr`."
+    )
+    attack: Any = component(
+        "attack", "pgd", "The attack on each sampled network, for the loss `attack`."
+    )
+    norm: NormName | None = option(None, "The norm of the certified ball. Unset: the threat's.")
+    radius: float | None = option(
+        None, "The radius of the certified ball. Unset: the threat's.", at_least=0
+    )
+    method: Any = component(
+        "method", None, "The method that trains the prior and the posterior. Unset: the run's."
+    )
     prior: Literal["initial", "trained", "given"] = option(
         "initial",
-        "The prior's centre: the random initialisation, a network trained by the `train` table on "
-        "a share of the images, or the run's own `weights`.",
+        "The prior's mean: the random initialisation, a network trained by the `train` table on "
+        "part of the images, or the run's own `weights`.",
     )
-    prior_share: float = option(0.5, "The images that a `trained` prior takes.", above=0, below=1)
-    weights: str = option("last", "The `given` prior: `last`, `best`, `epoch-99` and so on.")
+    prior_share: float = option(
+        0.5, "The fraction of the images that a `trained` prior is trained on.", above=0, below=1
+    )
+    weights: str = option(
+        "last", "The checkpoint for a `given` prior: `last`, `best`, `epoch-99` and so on."
+    )
     prior_std: float | None = option(
-        None, "The prior's spread in each weight. Unset: 0.03 if `initial`, else 0.003.", above=0
+        None,
+        "The prior's standard deviation per weight. Unset: 0.03 if `initial`, else 0.003.",
+        above=0,
     )
     grey: float | None = option(
-        None, "The pixel value that the network reads as 0. Unset: 0.5.", at_least=0, at_most=1
+        None, "The pixel value that normalisation maps to 0. Unset: 0.5.", at_least=0, at_most=1
     )
-    priors: int = option(1, "How many settings this one was chosen from; costs ln J.", at_least=1)
+    priors: int = option(
+        1,
+        "J, how many settings you tried before choosing this one. The union bound adds ln J.",
+        at_least=1,
+    )
     images: Literal["train", "spare", "test"] | None = option(
-        None, "What is certified. Unset: `train`, or for a `given` prior those beyond `train_size`."
+        None,
+        "The images that the bound is computed on. Unset: `train`, or for a `given` prior those "
+        "beyond `train_size`.",
     )
     unseen: bool = option(
-        False, "Your word that weights trained elsewhere never saw the certified images."
+        False,
+        "Declares that weights trained elsewhere never saw these images. It cannot be checked.",
     )
-    epochs: int = option(10, "Of the posterior. 0: certify the prior itself.", at_least=0)
-    batch_size: int = option(250, "Images in each of the posterior's steps.", at_least=1)
-    lr: float = option(0.02, "Adam's first rate, in units of `prior_std`. It falls to 0.", above=0)
-    kl_weight: float = option(1.0, "Scales KL in training, never in the bound.", at_least=0)
-    draws: int = option(10_000, "Networks drawn to measure the training risk.", at_least=1)
-    draw_size: int = option(16, "Images that each drawn network is scored on.", at_least=1)
+    epochs: int = option(
+        10, "Epochs of posterior training. 0 certifies the prior itself.", at_least=0
+    )
+    batch_size: int = option(250, "Batch size of posterior training.", at_least=1)
+    lr: float = option(
+        0.02, "Adam's initial learning rate, in units of `prior_std`. It decays to 0.", above=0
+    )
+    kl_weight: float = option(
+        1.0, "Weight of the KL term in training. The bound always has the full KL.", at_least=0
+    )
+    draws: int = option(
+        10_000, "Monte Carlo samples of the weights that estimate the empirical risk.", at_least=1
+    )
+    draw_size: int = option(16, "Images that each sampled network is evaluated on.", at_least=1)
     confidence: float = option(
         0.95, "The probability that the certificate holds.", at_least=0.5, at_most=0.999999999
     )
-    alone: bool = option(False, "Make the certificate, and do not train the run's own network.")
+    alone: bool = option(False, "Only make the certificate; do not train the run's own network.")
 
     def __attrs_post_init__(self) -> None:
         if self.norm and self.radius is not None:
@@ -259,9 +338,7 @@ class CudaSettings:
     deterministic: bool = option(
         False, "Use only deterministic kernels, so that a run repeats bit for bit on one GPU model."
     )
-    autotune: bool = option(
-        False, "Let cuDNN time its algorithms while the run trains (`cudnn.benchmark`)."
-    )
+    autotune: bool = option(False, "Use cuDNN's autotuner in training (`cudnn.benchmark`).")
 
     def __attrs_post_init__(self) -> None:
         if self.deterministic and self.autotune:

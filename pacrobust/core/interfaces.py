@@ -27,9 +27,13 @@ class Dataset(abc.ABC):
     component_kind: ClassVar[str] = "dataset"
 
     train_size: int | None = option(
-        None, "Training images, stratified and the same for every seed. Unset: all.", at_least=1
+        None,
+        "Training images to use: a stratified subset, the same for every seed. Unset: all.",
+        at_least=1,
     )
-    test_size: int | None = option(None, "Test images, chosen likewise. Unset: all.", at_least=1)
+    test_size: int | None = option(
+        None, "Test images to use, chosen in the same way. Unset: all.", at_least=1
+    )
 
     @abc.abstractmethod
     def load(self, root: Path) -> Data:

@@ -62,7 +62,9 @@ class _Chain:
         self.diagonal.append(dot(rest, self.current))
         self.beside.append(length(rest.sub_(self.current, alpha=self.diagonal[-1])))
         if not math.isfinite(self.beside[-1]):
-            raise PacrobustError("A Hessian product is not finite. The weights may have diverged.")
+            raise PacrobustError(
+                "A Hessian-vector product is not finite. The weights may have diverged."
+            )
         norm = max(map(abs, self.diagonal + self.beside))
         self.exhausted = self.beside[-1] <= _EXHAUSTED * torch.finfo(rest.dtype).eps * norm
         self._previous, self.current = self.current, rest.div_(self.beside[-1] or 1.0)

@@ -99,7 +99,7 @@ class Subspace:
         hessian.products += len(rows)
         if not all(torch.isfinite(product.sum()) for product in products):
             raise PacrobustError(
-                "The Hessian's products are not finite. The weights may have diverged."
+                "A Hessian-vector product is not finite. The weights may have diverged."
             )
 
 

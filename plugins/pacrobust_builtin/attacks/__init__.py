@@ -3,12 +3,12 @@
 from pacrobust import Entry, hookimpl
 
 _ATTACKS = (
-    ("apgd", "apgd:Apgd", "PGD with no step size to tune: cross-entropy, then targeted DLR"),
-    ("autoattack", "autoattack:AutoAttack", "The standard ensemble; needs pyautoattack"),
-    ("fgsm", "fgsm:Fgsm", "One gradient step"),
-    ("pgd", "pgd:Pgd", "Projected gradient ascent"),
+    ("apgd", "apgd:Apgd", "Auto-PGD on cross-entropy, then on targeted DLR"),
+    ("autoattack", "autoattack:AutoAttack", "Standard AutoAttack; needs pyautoattack"),
+    ("fgsm", "fgsm:Fgsm", "Fast gradient sign method: one step"),
+    ("pgd", "pgd:Pgd", "Projected gradient descent (PGD)"),
     ("random", "noise:Noise", "Uniform, Gaussian or Laplace noise"),
-    ("widest", "widest:Widest", "AT-PR's choice: the candidate in the widest adversarial region"),
+    ("widest", "widest:Widest", "AT-PR's attack: the PGD run in the widest adversarial region"),
 )
 
 

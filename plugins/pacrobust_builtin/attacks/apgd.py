@@ -16,15 +16,18 @@ from pacrobust_builtin.attacks.norms import require_norm
 
 @attrs.frozen(kw_only=True)
 class Apgd(pr.Attack):
-    """PGD with momentum that halves its own step, run on each of several losses in turn."""
+    """PGD with momentum and an adaptive step size, run on each of several losses in turn."""
 
     steps: int = pr.option(100, "Gradient steps for each loss, target and restart.", at_least=1)
     losses: tuple[Literal["ce", "dlr", "targeted-dlr"], ...] = pr.option(
-        ("ce", "targeted-dlr"), "Maximised in turn. In training, the method's objective instead."
+        ("ce", "targeted-dlr"),
+        "The losses to maximise, in turn. In training, the method's objective replaces them.",
     )
-    targets: int = pr.option(9, "Likeliest wrong classes that targeted DLR aims at.", at_least=1)
+    targets: int = pr.option(
+        9, "Target classes of targeted DLR: the likeliest wrong ones.", at_least=1
+    )
     restarts: int = pr.option(
-        1, "Random starts for each loss and target.", at_least=1, at_most=10**6
+        1, "Random restarts for each loss and target.", at_least=1, at_most=10**6
     )
 
     def __attrs_post_init__(self) -> None:

@@ -18,7 +18,9 @@ class Fgsm(pr.Attack):
 
     is_baseline: ClassVar[bool] = True
 
-    random_start: bool = pr.option(False, "Start uniformly in the ball and step 1.25 radii.")
+    random_start: bool = pr.option(
+        False, "Start uniformly in the ball and take a step of 1.25ε (FGSM-RS)."
+    )
 
     @property
     def is_single_step(self) -> bool:

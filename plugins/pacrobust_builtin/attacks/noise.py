@@ -18,17 +18,18 @@ class Noise(pr.Attack):
     is_baseline: ClassVar[bool] = True
 
     distribution: Literal["uniform", "gaussian", "laplace"] = pr.option(
-        "uniform", "Uniform over the ball's volume, or independent in each pixel and clipped."
+        "uniform",
+        "Uniform in the ball, or Gaussian or Laplace in each pixel and projected onto the ball.",
     )
     scale: float = pr.option(
         0.5,
-        "The Gaussian's σ or the Laplace's b: a share of the radius, or of radius/√pixels in L2.",
+        "The Gaussian's σ or the Laplace's b, as a fraction of ε in L∞ and of ε/√pixels in L2.",
         above=0,
     )
     boundary: Literal["clip", "inside"] = pr.option(
         "clip",
-        "Uniform L∞ noise near 0 and 1: drawn from the whole ball and clipped, or only from the "
-        "part of it inside the pixel range.",
+        "Uniform L∞ noise near pixel values 0 and 1: `clip` draws from the whole ball and clips, "
+        "`inside` draws only from the part within [0, 1].",
         omit_if_default=True,
     )
 

@@ -16,18 +16,22 @@ from pacrobust_builtin.attacks.objectives import cross_entropy, log_odds, margin
 class Pgd(pr.Attack):
     """Takes equal steps up the objective's gradient, projecting onto the ball after each."""
 
-    steps: int = pr.option(10, "Gradient steps from each start.", at_least=1)
+    steps: int = pr.option(10, "Gradient steps per restart.", at_least=1)
     step_size: float | None = pr.option(
-        None, 'In pixel units, such as "2/255". Unset: a quarter of the radius.', above=0
+        None, 'Step size α in pixel units, such as "2/255". Unset: ε/4.', above=0
     )
     restarts: int = pr.option(
-        1, "Starts; each example keeps its worst result.", at_least=1, at_most=10**6
+        1, "Random restarts. Each example keeps its worst case.", at_least=1, at_most=10**6
     )
     start: Literal["uniform", "gaussian", "none"] = pr.option(
-        "uniform", "Uniform in the ball, the image plus 0.001·N(0, I), or the image itself."
+        "uniform",
+        "The starting point: uniform in the ball, the image plus 0.001·N(0, I), or the image "
+        "itself.",
     )
     objective: Literal["ce", "cw"] | None = pr.option(
-        None, "Cross-entropy or the CW margin. Unset: the training method's, else cross-entropy."
+        None,
+        "The loss to maximise: cross-entropy or the Carlini-Wagner margin. Unset: the training "
+        "method's, else cross-entropy.",
     )
 
     def __attrs_post_init__(self) -> None:

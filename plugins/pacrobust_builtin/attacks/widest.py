@@ -18,7 +18,7 @@ _PLAIN_STEPS = 10
 
 @attrs.frozen(kw_only=True)
 class Widest(pr.Attack):
-    """Makes candidates by PGD, and keeps the one that lies farthest from a correct answer.
+    """Makes candidates by PGD, and keeps the one that lies farthest from the decision boundary.
 
     The defaults follow the paper's text. The suite `pr-cifar10-code` has its authors' code.
     """
@@ -27,14 +27,14 @@ class Widest(pr.Attack):
         10, "PGD runs, each from its own random start.", at_least=1, at_most=10**6
     )
     steps: tuple[int, int] = pr.option(
-        (7, 12), "Fewest and most PGD steps; each candidate draws its number.", at_least=1
+        (7, 12), "Range from which each candidate draws its number of PGD steps.", at_least=1
     )
     scaled_step_size: tuple[float, float] = pr.option(
-        (0.004, 0.01), "Range of a candidate's step at radius 8/255; it scales with it.", above=0
+        (0.004, 0.01), "Range of a candidate's step size at ε = 8/255. It scales with ε.", above=0
     )
     radius_share: tuple[float, float] = pr.option(
         (1.0, 1.0),
-        "Range of a candidate's radius, as a share of the threat's.",
+        "Range of a candidate's radius, as a fraction of ε.",
         above=0,
         at_most=1,
         omit_if_default=True,
@@ -42,21 +42,27 @@ class Widest(pr.Attack):
     pgd_first: bool = pr.option(
         False, "The first candidate is plain PGD-10 at the full radius.", omit_if_default=True
     )
-    descent_steps: int = pr.option(20, "Most steps back towards a correct answer.", at_least=1)
+    descent_steps: int = pr.option(
+        20,
+        "Maximum steps of gradient descent from a candidate back to the decision boundary.",
+        at_least=1,
+    )
     scaled_descent_step: float | None = pr.option(
-        None, "Their size at radius 8/255. Unset: the candidate's own step size.", above=0
+        None, "The descent's step size at ε = 8/255. Unset: the candidate's own.", above=0
     )
     descent_until: float = pr.option(
         0.0,
-        "They end once only this share of the batch is misclassified.",
+        "Stop the descent once at most this fraction of the batch is misclassified.",
         at_least=0,
         below=1,
         omit_if_default=True,
     )
-    distance: Literal["l2", "linf"] = pr.option("l2", "The norm that measures that way back.")
+    distance: Literal["l2", "linf"] = pr.option(
+        "l2", "The norm that measures a candidate's distance to the decision boundary."
+    )
     fallback: Literal["highest", "first"] = pr.option(
         "highest",
-        "If no candidate is misclassified: the one of highest loss, or the first.",
+        "The candidate to keep if none is misclassified: that of highest loss, or the first.",
         omit_if_default=True,
     )
 

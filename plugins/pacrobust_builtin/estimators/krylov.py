@@ -66,7 +66,7 @@ class Krylov:
         scale = length(product)
         if not scale < torch.inf:
             raise pr.PacrobustError(
-                "A Hessian product is not finite. The weights may have diverged."
+                "A Hessian-vector product is not finite. The weights may have diverged."
             )
         column = orthogonalize(product, self._storage[: row + 1])[self._locked :].cpu()
         self.size, self.products = self.size + 1, self.products + 1

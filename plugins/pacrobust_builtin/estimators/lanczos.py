@@ -28,18 +28,18 @@ class Lanczos(pr.Estimator):
 
     tolerance: float = pr.option(1e-3, "Stop when each ‖Hv − λv‖/|λ| is below this.", above=0)
     max_products: int | None = pr.option(
-        None, "Stop here, converged or not. Unset: 30·top + 100.", at_least=1
+        None, "Maximum Hessian-vector products, converged or not. Unset: 30·top + 100.", at_least=1
     )
     products: Literal["auto", "differences", "exact"] = pr.option(
         "auto",
-        "What it searches with; the results are always measured with exact products. auto: "
-        "differences of gradients on a CPU, from 10,000 parameters and a tolerance of 0.001 up, "
-        "unless max_products is set.",
+        "Hessian-vector products of the search: exact, or finite differences of gradients. The "
+        "results are always measured with exact ones. `auto` takes differences on a CPU, from "
+        "10,000 parameters and a tolerance of 0.001 up, unless max_products is set.",
     )
     recheck: bool = pr.option(
         True,
-        "Search again from a new random vector, for 10 products or more. Without that, an exactly "
-        "repeated eigenvalue is found only once.",
+        "After converging, search again from a new random vector, for 10 products or more. "
+        "Without it, an exactly repeated eigenvalue is found only once.",
         omit_if_default=True,
     )
 

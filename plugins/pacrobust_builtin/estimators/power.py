@@ -11,7 +11,9 @@ from pacrobust_builtin.estimators.vectors import length, orthogonalize, random_u
 class Power(pr.Estimator):
     """The dynamics paper's solver. It finds the largest *magnitudes*, negative ones included."""
 
-    iterations: int = pr.option(30, "Products for each eigenvalue.", at_least=1, at_most=10**6)
+    iterations: int = pr.option(
+        30, "Iterations per eigenvalue, each one Hessian-vector product.", at_least=1, at_most=10**6
+    )
 
     def solve(
         self, operator: pr.Operator, top: int, *, generator: torch.Generator

@@ -10,7 +10,7 @@ def pacrobust_methods() -> list[Entry]:
         Entry(name, f"{__name__}.{target}", summary)
         for name, target, summary in (
             ("standard", "standard:Standard", "Cross-entropy on clean images"),
-            ("fgsm-at", "fgsm_at:FgsmAt", "One-step adversarial training"),
+            ("fgsm-at", "fgsm_at:FgsmAt", "Single-step adversarial training"),
             ("pgd-at", "pgd_at:PgdAt", "Adversarial training with PGD, or any other attack"),
             ("trades", "trades:Trades", "Clean loss plus the KL to the perturbed prediction"),
             ("mart", "mart:Mart", "Misclassification-aware adversarial training"),
@@ -22,7 +22,7 @@ def pacrobust_methods() -> list[Entry]:
             (
                 "semi-supervised",
                 "semi_supervised:SemiSupervised",
-                "Any method, with a pool mixed in",
+                "Any method, with extra pseudo-labelled data",
             ),
         )
     ]

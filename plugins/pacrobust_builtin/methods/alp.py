@@ -16,7 +16,12 @@ class Alp(PgdAt):
     """
 
     weight: float = pr.option(1.0, "The weight of the pairing term.", at_least=0)
-    clean_share: float = pr.option(0.5, "CE(x)'s share of the two.", at_least=0, at_most=1)
+    clean_share: float = pr.option(
+        0.5,
+        "The weight of the clean cross-entropy; the adversarial one gets the rest.",
+        at_least=0,
+        at_most=1,
+    )
     distance: Distance = pr.option("mean-square", DISTANCE_HELP)
 
     def loss(self, model: nn.Module, batch: pr.Batch) -> Tensor:

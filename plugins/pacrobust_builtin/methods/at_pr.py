@@ -10,5 +10,5 @@ from pacrobust_builtin.methods.pgd_at import STATISTICS_HELP, PgdAt, Statistics
 class AtPr(PgdAt):
     """CE(x′), with x′ from the widest adversarial region that several PGD runs find."""
 
-    attack: pr.Attack = pr.component("attack", "widest", "Makes the training examples.")
+    attack: pr.Attack = pr.component("attack", "widest", "The attack used in training.")
     statistics: Statistics = pr.option("running", STATISTICS_HELP)

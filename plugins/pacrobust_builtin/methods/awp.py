@@ -9,17 +9,23 @@ import pacrobust as pr
 
 @attrs.frozen(kw_only=True)
 class Awp(pr.Wrapper):
-    """Takes the base method's gradient at weights shifted by size·‖W‖·G/‖G‖.
+    """Takes the base method's gradient at weights perturbed by size·‖W‖·G/‖G‖.
 
     W is each weight tensor of two or more dimensions, and G its gradient of the base loss.
     """
 
-    size: float = pr.option(0.01, "The shift, relative to each tensor's norm.", at_least=0)
-    start_epoch: int = pr.option(0, "The first epoch with a shift.", at_least=0)
+    size: float = pr.option(
+        0.01,
+        "Size of the weight perturbation relative to each tensor's norm, γ in the paper.",
+        at_least=0,
+    )
+    start_epoch: int = pr.option(
+        0, "The first epoch with AWP; earlier ones are its warm-up.", at_least=0
+    )
     named_weight: bool = pr.option(
         False,
-        "Shift only tensors with `weight` in their name, as the authors' code does. That spares a "
-        "ViT's position embedding and class token.",
+        "Perturb only tensors with `weight` in their name, as the authors' code does. That leaves "
+        "out a ViT's position embedding and class token.",
         omit_if_default=True,
     )
 

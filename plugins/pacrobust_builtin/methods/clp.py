@@ -18,7 +18,7 @@ class Clp(pr.Method):
     weight: float = pr.option(1.0, "The weight of the pairing term.", at_least=0)
     distance: Distance = pr.option("mean-square", DISTANCE_HELP)
     attack: pr.Attack | None = pr.component(
-        "attack", None, "Pair each image with its own perturbed copy instead."
+        "attack", None, "Pair each image with its adversarial example from this attack instead."
     )
 
     def perturb(self, model: nn.Module, batch: pr.Batch, context: pr.Context) -> pr.Batch:

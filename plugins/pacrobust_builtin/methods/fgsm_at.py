@@ -10,4 +10,4 @@ from pacrobust_builtin.methods.pgd_at import PgdAt
 class FgsmAt(PgdAt):
     """CE(x′), with x′ from FGSM. `attack.random_start` gives Wong et al.'s fast training."""
 
-    attack: pr.Attack = pr.component("attack", "fgsm", "Makes the training examples.")
+    attack: pr.Attack = pr.component("attack", "fgsm", "The attack used in training.")

@@ -10,4 +10,4 @@ from pacrobust_builtin.methods.pgd_at import PgdAt
 class Noise(PgdAt):
     """CE(x′), with x′ drawn at random from the ball."""
 
-    attack: pr.Attack = pr.component("attack", "random", "Makes the training examples.")
+    attack: pr.Attack = pr.component("attack", "random", "The attack used in training.")

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 Distance = Literal["mean-square", "l2"]
-DISTANCE_HELP = "mean((z − z′)²), or ‖z − z′‖₂ as in the AT-PR authors' code."
+DISTANCE_HELP = "Distance between logits: mean((z − z′)²), or the AT-PR authors' ‖z − z′‖₂."
 
 
 def logit_distance(logits: Tensor, other_logits: Tensor, distance: Distance) -> Tensor:

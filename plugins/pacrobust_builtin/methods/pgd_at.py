@@ -8,14 +8,17 @@ from torch import Tensor, nn
 import pacrobust as pr
 
 Statistics = Literal["batch", "running"]
-STATISTICS_HELP = "What batch norm uses during the attack, which never updates it."
+STATISTICS_HELP = (
+    "Batch norm mode during the attack: `batch` (train mode) or `running` (eval mode). The attack "
+    "never updates the running statistics."
+)
 
 
 @attrs.frozen(kw_only=True)
 class PgdAt(pr.Method):
     """CE(x′), with x′ from an attack on the cross-entropy."""
 
-    attack: pr.Attack = pr.component("attack", "pgd", "Makes the training examples.")
+    attack: pr.Attack = pr.component("attack", "pgd", "The attack used in training.")
     statistics: Statistics = pr.option("batch", STATISTICS_HELP)
 
     def perturb(self, model: nn.Module, batch: pr.Batch, context: pr.Context) -> pr.Batch:

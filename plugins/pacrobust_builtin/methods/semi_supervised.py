@@ -17,16 +17,24 @@ class SemiSupervised(pr.Wrapper):
     `train_size`. A teacher labels it, unless it is a file that brings labels.
     """
 
-    share: float = pr.option(0.5, "The pool's share of each batch.", above=0, below=1)
-    pool: Path | None = pr.option(None, "An .npz with `image`, or Carmon et al.'s pickle.")
+    share: float = pr.option(
+        0.5, "The fraction of each batch that comes from the pool.", above=0, below=1
+    )
+    pool: Path | None = pr.option(
+        None, "A file of extra images: an .npz with `image`, or Carmon et al.'s pickle."
+    )
     dataset: pr.Dataset | None = pr.component("dataset", None, "Take the pool from this dataset.")
     split: str | None = pr.option(
-        None, "Such as `extra`. Unset: `train` of another dataset, `spare` of the run's own."
+        None,
+        "The split to use as the pool, such as `extra`. Unset: `train` of another dataset, or "
+        "`spare` of the run's own.",
     )
     own_labels: bool | None = pr.option(
-        None, "Use the pool's labels, not a teacher's. Unset: only those of a file."
+        None, "Use the pool's labels instead of a teacher's pseudo-labels. Unset: only for a file."
     )
-    teacher: pr.Method = pr.component("method", "standard", "Trains the model that labels.")
+    teacher: pr.Method = pr.component(
+        "method", "standard", "The method that trains the teacher for pseudo-labels."
+    )
 
     def __attrs_post_init__(self) -> None:
         if self.pool and (self.dataset or self.split):

@@ -15,7 +15,7 @@ class Trades(PgdAt):
     """CE(x) + weight·KL(p(x)‖p(x′)), with x′ from an attack on that KL."""
 
     attack: pr.Attack = pr.component(
-        "attack", {"name": "pgd", "start": "gaussian"}, "Makes the training examples."
+        "attack", {"name": "pgd", "start": "gaussian"}, "The attack used in training."
     )
     statistics: Statistics = pr.option("running", STATISTICS_HELP)
     weight: float = pr.option(6.0, "The weight of the KL term, β in the paper.", at_least=0)

@@ -27,7 +27,7 @@ class PreActResNet(pr.Model):
     stem_stride: int = pr.option(1, "Stride of the first convolution.", at_least=1, at_most=2000)
     final_norm: bool = pr.option(True, "End with batch norm and ReLU before the pooling.")
     shortcut: Literal["activated", "raw"] = pr.option(
-        "activated", "What a 1×1 shortcut reads: the block's first BN-ReLU, or the block's input."
+        "activated", "Input of a 1×1 shortcut: the block's first BN-ReLU, or the block's raw input."
     )
 
     def __attrs_post_init__(self) -> None:

@@ -19,7 +19,7 @@ class PreActResNet18(pr.Model):
 
     final_norm: bool = pr.option(True, "End with batch norm and ReLU before the pooling.")
     shortcut: Literal["activated", "raw"] = pr.option(
-        "activated", "What a 1×1 shortcut reads: the block's first BN-ReLU, or the block's input."
+        "activated", "Input of a 1×1 shortcut: the block's first BN-ReLU, or the block's raw input."
     )
 
     def build(self, spec: pr.Spec) -> nn.Module:

@@ -17,10 +17,10 @@ class TimmModel(pr.Model):
     """A timm model, with its first layer and its head fitted to the data."""
 
     architecture: str = pr.option(doc='A name from timm.list_models(), such as "resnet18.a1_in1k".')
-    pretrained: bool = pr.option(False, "Download its weights, and use their normalisation.")
+    pretrained: bool = pr.option(False, "Download pretrained weights, and use their normalisation.")
     resize: int | None = pr.option(
         None,
-        "Scale images to this side inside the network, after the attack.",
+        "Resize images to this side length inside the network. Attacks see the original size.",
         at_least=1,
         at_most=10**5,
     )

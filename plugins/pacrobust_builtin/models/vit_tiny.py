@@ -10,7 +10,7 @@ import pacrobust as pr
 class VitTiny(pr.Model):
     """ViT-Ti: 12 blocks of width 192 with 3 heads, and a class token."""
 
-    patch: int = pr.option(4, "Side of a patch in pixels; it must divide the image's.", at_least=1)
+    patch: int = pr.option(4, "Patch size in pixels. It must divide the image size.", at_least=1)
 
     def build(self, spec: pr.Spec) -> nn.Module:
         from timm.models.vision_transformer import VisionTransformer

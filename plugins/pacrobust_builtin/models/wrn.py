@@ -22,9 +22,11 @@ class Wrn(pr.Model):
         28, "Layers: 6n + 4, for n blocks in each stage.", at_least=10, at_most=2000
     )
     width: int = pr.option(
-        10, "Multiplies the stages' 16, 32 and 64 channels.", at_least=1, at_most=10**5
+        10, "Widening factor of the stages' 16, 32 and 64 channels.", at_least=1, at_most=10**5
     )
-    activation: Literal["relu", "silu"] = pr.option("relu", "The nonlinearity.")
+    activation: Literal["relu", "silu"] = pr.option(
+        "relu", "The activation function; `silu` is Swish."
+    )
 
     def __attrs_post_init__(self) -> None:
         if (self.depth - 4) % 6:

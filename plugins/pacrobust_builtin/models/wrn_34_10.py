@@ -17,7 +17,9 @@ class Wrn3410(pr.Model):
 
     hidden_options: ClassVar[tuple[str, ...]] = ("activation",)
 
-    activation: Literal["relu", "silu"] = pr.option("relu", "The nonlinearity.")
+    activation: Literal["relu", "silu"] = pr.option(
+        "relu", "The activation function; `silu` is Swish."
+    )
 
     def build(self, spec: pr.Spec) -> nn.Module:
         return Wrn(depth=34, width=10, activation=self.activation).build(spec)
