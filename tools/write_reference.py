@@ -41,15 +41,27 @@ def _components() -> Iterator[str]:
         yield f"## {kind.capitalize()}s"
         yield _table(["Name", "Summary"], [[f"`{o.name}`", o.entry.summary] for o in offers])
         if kind != "suite":
-            for offer in offers:
-                yield from _component(offer)
+            yield from _described(kind, offers)
 
 
-def _component(offer: Offer) -> Iterator[str]:
-    cls = offer.load()
-    yield f"### `{offer.name}`"
-    yield _prose(cls)
-    yield _options(cls, "Option") if options_of(cls) else "It has no options."
+def _described(kind: str, offers: list[Offer]) -> Iterator[str]:
+    """Yield each component, after the options that all of them share."""
+    classes = {offer.name: offer.load() for offer in offers}
+    rows = {name: _rows(cls) for name, cls in classes.items()}
+    shared = []
+    if len(rows) > 1:
+        first, *others = rows.values()
+        shared = [row for row in first if all(row in other for other in others)]
+    if shared:
+        yield f"Every {kind} here has these options:"
+        yield _options(shared, "Option")
+    for name, cls in classes.items():
+        yield f"### `{name}`"
+        yield _prose(cls)
+        if own := [row for row in rows[name] if row not in shared]:
+            yield _options(own, "Option")
+        elif not shared:
+            yield "It has no options."
 
 
 def _suite_keys() -> Iterator[str]:
@@ -60,17 +72,17 @@ def _suite_keys() -> Iterator[str]:
         "each component's options."
     )
     yield "## The top level"
-    yield _options(SuiteFile, "Key")
+    yield _options(_rows(SuiteFile), "Key")
     yield "## A run"
     yield "These keys and the tables below go under `[defaults]` or `[runs.NAME]`."
     yield from _settings(RunConfig, "")
     yield "## `check`"
     yield _prose(CheckSettings)
-    yield _options(CheckSettings, "Key")
+    yield _options(_rows(CheckSettings), "Key")
 
 
 def _settings(cls: type, prefix: str) -> Iterator[str]:
-    yield _options(cls, "Key")
+    yield _options(_rows(cls), "Key")
     for name, inner in _inner_tables(cls).items():
         yield f"## `{prefix}{name}`"
         yield _prose(inner)
@@ -85,13 +97,16 @@ def _inner_tables(cls: type) -> dict[str, type]:
     }
 
 
-def _options(cls: type, noun: str) -> str:
+def _rows(cls: type) -> list[list[str]]:
     inner = {} if hasattr(cls, "component_kind") else _inner_tables(cls)
-    rows = [
+    return [
         [f"`{each.name}`", _default(each.default), each.type, each.help]
         for each in options_of(cls)
         if each.name not in inner
     ]
+
+
+def _options(rows: list[list[str]], noun: str) -> str:
     return _table([noun, "Default", "Type", "Meaning"], rows)
 
 
