@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import TypeVar
 
 import attrs
@@ -52,11 +52,15 @@ class Series:
     @property
     def left_out(self) -> str:
         """Say which seeds are not in `level`, or return ""."""
+        return self.without(self.level)
+
+    def without(self, pooled: Container[Run]) -> str:
+        """Say which seeds are not among these, or return ""."""
         return "; ".join(
             f"without seed {run.seed}, "
             + ("measured otherwise" if run.status == "finished" else reading.progress(run))
             for run in self.runs
-            if run not in self.level
+            if run not in pooled
         )
 
     def score(self, run: Run, weights: str) -> Score | None:

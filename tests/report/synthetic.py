@@ -8,6 +8,7 @@ from pacrobust.report import contents
 from pacrobust.report.study import Study
 from pacrobust.results.certificate import Certificate
 from pacrobust.results.columns import Columns
+from pacrobust.results.measurement import Measured, Output
 from pacrobust.results.outcomes import Outcome, PrOutcome
 from pacrobust.results.run import Run
 from pacrobust.results.score import Score
@@ -192,6 +193,24 @@ def certified(run, name="pr-1", **fields):
     return run
 
 
+def measured(run, name="size", /, *, epochs=None, layers=3, options=(), **outputs):
+    """Add a measurement. An output is a function of the epoch; a dictionary is a vector."""
+    outputs = outputs or {
+        "total": lambda epoch: 10.0 + epoch + run.seed,
+        "by_layer": lambda epoch: {
+            f"blocks.{i}.conv": (1 + i % 7) * (1.0 + epoch + run.seed) for i in range(layers)
+        },
+    }
+    ticks = {key: list(f(0)) for key, f in outputs.items() if isinstance(f(0), dict)}
+    declared = [Output(k, f"the {k}", axis="layer" if k in ticks else None) for k in outputs]
+    rows = Measured({"name": name, **dict(options)}, tuple(declared), ticks=ticks)
+    for epoch in range(run.epochs.rows) if epochs is None else epochs:
+        row = {k: list(f(epoch).values()) if k in ticks else f(epoch) for k, f in outputs.items()}
+        rows.append({"epoch": epoch, "step": (epoch + 1) * STEPS, "seconds": 1.0} | row, rows.table)
+    run.measurements[f"{name} {options}" if options else name] = rows
+    return run
+
+
 def alone(name="alone", seed=0, status="finished"):
     """A run that trains no network of its own."""
     run = make_run(name, seed, done=0)
@@ -242,13 +261,18 @@ def awkward():
         for pr in each.pr.values():
             pr.clean[:] = False
     auto = {"name": "autoattack"}
+    vectors = {f"{HOSTILE}s": lambda epoch: {HOSTILE: epoch, "b": -np.inf}}
+    named = measured(make_run(HOSTILE, ema=True), HOSTILE, **{HOSTILE: float}, **vectors)
+    measured(diverged, total=lambda _: np.nan, by_layer=lambda _: dict.fromkeys("abcdefg", np.inf))
+    measured(changed, layers=7)
+    measured(hopeless, epochs=[11])
     return [
-        certified(estimated(make_run(HOSTILE, ema=True)), HOSTILE, proviso=HOSTILE, bound=1.0),
+        certified(estimated(named), HOSTILE, proviso=HOSTILE, bound=1.0),
         estimated(faulty),
         estimated(changed, drawn=np.nan),
         estimated(diverged),
         with_density(hopeless, 5, [[0.5]], [[1]]),
-        estimated(own_loop()),
+        measured(estimated(own_loop()), layers=1),
         certified(alone(), prior="trained", prior_bound=0.2, test_risk=0.2),
         make_run("unborn", done=0),
         make_run("unprobed", modes=0, best=None, pr=False),

@@ -95,9 +95,10 @@ def batches(items: list[T]) -> list[list[T]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def panels(figure: Figure, rows: int, columns: int) -> list[Axes]:
-    """Return a grid of panels, row by row."""
-    return list(figure.subplots(rows, columns, squeeze=False).flat)
+def panels(figure: Figure, count: int = 1, columns: int = 3) -> list[Axes]:
+    """Return so many panels, row by row."""
+    grid = figure.add_gridspec(math.ceil(count / columns), min(count, columns))
+    return [figure.add_subplot(grid[place]) for place in range(count)]
 
 
 def label(text: str, width: int = 40) -> str:

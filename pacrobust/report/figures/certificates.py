@@ -52,7 +52,7 @@ def _name(run: Run, each: Certificate) -> str:
 
 
 def _draw(rows: list[tuple[str, Certificate]], figure: Figure) -> Iterator[Key]:
-    (axes,) = panels(figure, 1, 1)
+    (axes,) = panels(figure)
     for words, color in _PARTS.items():
         yield Key(words, {"color": color, "linewidth": 6, "solid_capstyle": "butt"})
     for row, (_, each) in enumerate(rows):

@@ -31,7 +31,7 @@ def check_plot(check: PosteriorCheck, *, name: str, conditions: str) -> Plot:
 
 
 def _draw(check: PosteriorCheck, figure: Figure) -> Iterator[Key]:
-    grid = panels(figure, len(check.orders), 3)
+    grid = panels(figure, 3 * len(check.orders))
     for row, (name, order) in enumerate(check.orders.items()):
         ratios, drop, stages = grid[3 * row : 3 * row + 3]
         yield from _ratios(ratios, order)

@@ -76,7 +76,7 @@ def _width(density: Density) -> float:
 
 
 def _draw(density: Density, figure: Figure) -> Iterator[Key]:
-    smoothed, counted = panels(figure, 1, 2)
+    smoothed, counted = panels(figure, 2)
     _smoothed(smoothed, density)
     _counted(counted, density)
     for sign, (words, color) in _SIDES.items():

@@ -47,7 +47,7 @@ def plots(run: Run) -> Iterator[Plot]:
 
 
 def _draw(run: Run, probes: list[Spectrum], last: Spectrum, figure: Figure) -> Iterator[Key]:
-    *curves, by_mode = panels(figure, 2, 3)
+    *curves, by_mode = panels(figure, 6)
     yield Key("measured", _LINES[""])
     yield Key("a commuting noise, from as many batches", _LINES["sampling_"])
     broken = functools.partial(marks.broken, settings=[probe.settings for probe in probes])

@@ -1,6 +1,7 @@
 """The top modes' variance through each drop of the rate."""
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,7 +22,6 @@ from pacrobust.results.run import Run
 
 _MODES: tuple[dict[str, Any], ...] = ({"color": BLUE, "marker": "o"}, {"color": RED, "marker": "s"})
 _EPOCHS_SHOWN, _STEPS_SHOWN = 3, 200  # whichever is longer
-_COLUMNS = 3
 
 
 @attrs.frozen(eq=False)
@@ -39,8 +39,6 @@ def plots(run: Run) -> Iterator[Plot]:
     passages = list(_passages(run))
     if not passages:
         return
-    columns = min(len(passages), _COLUMNS)
-    rows = -(-len(passages) // columns)
     probes = [p for each in passages for p in (each.before, *each.after) if p]
     yield Plot(
         name=f"{run.name}-seed{run.seed}-drops",
@@ -50,8 +48,8 @@ def plots(run: Run) -> Iterator[Plot]:
         "γ, with the standard error. Both are predictions, not measured variances.",
         conditions=f"{run.name}, seed {run.seed}. {Conditions.of_data(run).setting}. "
         f"{modes.sample_of(probes)}.",
-        size=(COLUMN if columns == 1 else PAGE, 2.1 * rows),
-        draw=functools.partial(_draw, run, passages, rows, columns),
+        size=(PAGE if passages[1:] else COLUMN, 2.1 * math.ceil(len(passages) / 3)),
+        draw=functools.partial(_draw, run, passages),
     )
 
 
@@ -72,12 +70,9 @@ def _passages(run: Run) -> Iterator[_Passage]:
             )
 
 
-def _draw(
-    run: Run, passages: list[_Passage], rows: int, columns: int, figure: Figure
-) -> Iterator[Key]:
-    grid = panels(figure, rows, columns)
+def _draw(run: Run, passages: list[_Passage], figure: Figure) -> Iterator[Key]:
     momentum = reading.quantity(run.config, "train.momentum")
-    for axes, passage in zip(grid, passages, strict=False):
+    for axes, passage in zip(panels(figure, len(passages)), passages, strict=True):
         drop = passage.drop
         for mode, line in enumerate(_MODES):
             if _points(axes, passage, mode, line):
@@ -96,8 +91,6 @@ def _draw(
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_locator(ticker.NullLocator())
         axes.set(xlabel="steps since the drop", ylabel="σ²", xlim=(-0.2, 1.2 * passage.steps))
-    for axes in grid[len(passages) :]:
-        axes.remove()
 
 
 def _points(axes: Axes, passage: _Passage, mode: int, line: dict[str, Any]) -> bool:

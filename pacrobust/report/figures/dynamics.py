@@ -49,7 +49,7 @@ def plots(run: Run) -> Iterator[Plot]:
 
 
 def _draw(run: Run, probes: list[Spectrum], figure: Figure) -> Iterator[Key]:
-    loss, curvature, noise, norm, trace, entropy = panels(figure, 2, 3)
+    loss, curvature, noise, norm, trace, entropy = panels(figure, 6)
     for split, line in (("train", {"linestyle": (0, (1, 1))}), ("test", {})):
         values = reading.curve(run, f"{split}_robust_loss")
         if marks.scored_line(loss, run.epochs, values, color="black", **line):

@@ -35,7 +35,7 @@ def plots(study: Study) -> Iterator[Plot]:
 
 
 def _draw(board: Board, entries: list[Entry], figure: Figure) -> Iterator[Key]:
-    (axes,) = panels(figure, 1, 1)
+    (axes,) = panels(figure)
     for row, entry in enumerate(entries):
         color = look(entry.series.index)["color"]
         for weights, outcomes in entry.robust.items():

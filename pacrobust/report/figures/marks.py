@@ -31,6 +31,19 @@ def scored_line(axes: Axes, columns: Columns, values: Floats, **line: Any) -> bo
     return bool(np.isfinite(values).any())
 
 
+def mean_line(axes: Axes, places: Floats, seeds: Floats, line: dict[str, Any]) -> None:
+    """Draw the mean of the seeds' rows within their range. A NaN in any seed leaves a gap."""
+    mean, low, high = seeds.mean(axis=0), seeds.min(axis=0), seeds.max(axis=0)
+    known = np.pad(np.isfinite(mean), 1)
+    lone = known[1:-1] & ~known[:-2] & ~known[2:]
+    marked = lone | (np.arange(len(mean)) % (1 if len(mean) <= 60 else len(mean) // 10) == 0)
+    axes.plot(places, mean, markersize=2.4, linewidth=1.0, markevery=marked, **line)
+    if len(seeds) > 1 and known.any():
+        axes.fill_between(places, low, high, color=line["color"], alpha=0.18, linewidth=0)
+    if len(seeds) > 1 and lone.any():
+        axes.vlines(places[lone], low[lone], high[lone], line["color"], alpha=0.3, linewidth=3)
+
+
 def broken(values: Floats, settings: Iterable[object]) -> Floats:
     """Put a NaN between the rows whose settings differ, so that no line joins them."""
     kinds = list(settings)

@@ -20,7 +20,7 @@ _SCORES = {
     "train_robust_loss": "(c) train robust loss",
 }
 _TERMS = ("(a) largest curvature λ₁", "(b) Σλσ²", "(c) −Σ ln σ²", "(d) −Σ ln σ², net of the rate")
-_BAND = " Lines are means over seeds, and bands span the seeds."
+BAND = " Lines are means over seeds, and bands span the seeds."
 
 
 def scores(study: Study) -> Iterator[Plot]:
@@ -64,18 +64,19 @@ def _groups(series: list[Series]) -> Iterator[tuple[str, list[Series], list[Seri
 
 
 def _band(members: list[Series]) -> str:
-    return _BAND if any(series.level[1:] for series in members) else ""
+    return BAND if any(series.level[1:] for series in members) else ""
 
 
-def _key(series: Series) -> Key:
-    pooled, seeds = len(series.level), len(series.runs)
+def legend_key(series: Series, pooled: int = 0) -> Key:
+    """Name a series with how many of its seeds are pooled: by default, those in `level`."""
+    pooled, seeds = pooled or len(series.level), len(series.runs)
     count = f"{pooled} of {seeds} seeds" if pooled < seeds else f"{seeds} seeds"
     return Key(series.name + (f" ({count})" if seeds > 1 else ""), look(series.index))
 
 
 def _draw_scores(members: list[Series], figure: Figure) -> Iterator[Key]:
-    yield from map(_key, members)
-    for axes, (name, title) in zip(panels(figure, 1, 3), _SCORES.items(), strict=True):
+    yield from map(legend_key, members)
+    for axes, (name, title) in zip(panels(figure, 3), _SCORES.items(), strict=True):
         for place, series in enumerate(members):
             values = series.curves(name) * (100 if name.endswith("accuracy") else 1)
             line, epochs = look(series.index), series.lead.epochs
@@ -91,9 +92,9 @@ def _draw_scores(members: list[Series], figure: Figure) -> Iterator[Key]:
 
 
 def _draw_terms(members: list[Series], top: int, figure: Figure) -> Iterator[Key]:
-    grid = panels(figure, 2, 2)
+    grid = panels(figure, 4, 2)
     for series in members:
-        yield _key(series)
+        yield legend_key(series)
         ends = [modes.at_epoch_ends(run) for run in series.level]
         epochs = sorted(ends[0])
         broken = functools.partial(marks.broken, settings=[ends[0][e].settings for e in epochs])
@@ -101,10 +102,7 @@ def _draw_terms(members: list[Series], top: int, figure: Figure) -> Iterator[Key
         values = broken(np.array([_terms(probes, top, len(ends)) for probes in points]))
         places, line = broken(np.array(epochs)), look(series.index)
         for axes, seeds in zip(grid, values.T, strict=True):
-            axes.plot(places, seeds.mean(axis=0), markersize=2.4, linewidth=1.0, **line)
-            if len(seeds) > 1 and np.isfinite(seeds.mean(axis=0)).any():
-                low, high = seeds.min(axis=0), seeds.max(axis=0)
-                axes.fill_between(places, low, high, color=line["color"], alpha=0.18, linewidth=0)
+            marks.mean_line(axes, places, seeds, line)
     for axes, title in zip(grid, _TERMS, strict=True):
         empty = "no sums: see the table's notes" if axes is not grid[0] else "not converged"
         marks.finish(axes, title, log=axes in grid[:2], empty=empty)

@@ -51,7 +51,7 @@ def _pair(board: Board, setting: PrSetting, curves: list[list[PrPoint]]) -> Iter
 
 
 def _draw_radius(setting: PrSetting, curves: list[list[PrPoint]], figure: Figure) -> Iterator[Key]:
-    (axes,) = panels(figure, 1, 1)
+    (axes,) = panels(figure)
     for curve in curves:
         radii, line = [point.radius for point in curve], look(curve[0].entry.series.index)
         shares = [point.mean for point in curve]
@@ -70,7 +70,7 @@ def _draw_radius(setting: PrSetting, curves: list[list[PrPoint]], figure: Figure
 def _draw_trade(
     board: Board, setting: PrSetting, points: list[PrPoint], figure: Figure
 ) -> Iterator[Key]:
-    (axes,) = panels(figure, 1, 1)
+    (axes,) = panels(figure)
     for point in points:
         x, y = point.entry.accuracy(point.weights), point.mean
         line = look(point.entry.series.index)

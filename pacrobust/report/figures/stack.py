@@ -62,7 +62,7 @@ def _verdicts(course: list[Estimate]) -> str:
 
 
 def _draw(run: Run, course: list[Estimate], figure: Figure) -> Iterator[Key]:
-    grid = panels(figure, 3, 3)
+    grid = panels(figure, 9)
     whole, rest, gap, *singles = grid
     epochs = np.array([each.probe.epoch for each in course], dtype=np.float64)
     terms = {name: np.array([each.terms[name] for each in course]) for name in TERMS}

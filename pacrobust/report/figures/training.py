@@ -1,6 +1,7 @@
 """One run's accuracies and training loss, and whatever its method logged."""
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,7 +21,6 @@ _SPLITS: dict[str, tuple[str, dict[str, Any]]] = {
     "ema_test": ("test, averaged weights", {"color": "black", "linewidth": 0.9}),
 }
 _BEST: dict[str, Any] = {"color": "black", "marker": "*", "linestyle": "", "markersize": 6}
-_COLUMNS = 3
 
 
 def plots(run: Run) -> Iterator[Plot]:
@@ -29,7 +29,6 @@ def plots(run: Run) -> Iterator[Plot]:
         return
     own = {name: name.removeprefix("log_") for name in run.epochs if name.startswith("log_")}
     scalars = {"train_loss": "the method's training loss"} | own
-    rows = -(-(2 + len(scalars)) // _COLUMNS)
     sizes = reading.settings_at(run.epochs, -1).get("sizes") or {}
     others = [f"{sizes[s]} {_SPLITS[s][0]}" for s in ("train", "val") if sizes.get(s)]
     yield Plot(
@@ -39,13 +38,13 @@ def plots(run: Run) -> Iterator[Plot]:
         + ("loss and scalars." if own else "loss."),
         conditions=f"{run.name}, seed {run.seed}. {Conditions.of_epochs(run)}."
         + (f" Also scored: {' and '.join(others)} images." if others else ""),
-        size=(PAGE, 1.95 * rows),
-        draw=functools.partial(_draw, run, scalars, rows),
+        size=(PAGE, 1.95 * math.ceil((2 + len(scalars)) / 3)),
+        draw=functools.partial(_draw, run, scalars),
     )
 
 
-def _draw(run: Run, scalars: dict[str, str], rows: int, figure: Figure) -> Iterator[Key]:
-    robust, clean, *rest = panels(figure, rows, _COLUMNS)
+def _draw(run: Run, scalars: dict[str, str], figure: Figure) -> Iterator[Key]:
+    robust, clean, *rest = panels(figure, 2 + len(scalars))
     for axes, kind in ((robust, "robust"), (clean, "clean")):
         for split, (name, line) in _SPLITS.items():
             values = 100 * reading.curve(run, f"{split}_{kind}_accuracy")
@@ -59,9 +58,7 @@ def _draw(run: Run, scalars: dict[str, str], rows: int, figure: Figure) -> Itera
         yield Key("chosen as best", _BEST)
     for axes in (robust, clean):
         yield from marks.mark_epochs(axes, [run], "epochs")
-    for axes, (name, title) in zip(rest, scalars.items(), strict=False):
+    for axes, (name, title) in zip(rest, scalars.items(), strict=True):
         marks.scored_line(axes, run.epochs, reading.curve(run, name), color="black")
         marks.finish(axes, title, log=name == "train_loss")
         marks.mark_epochs(axes, [run], None)
-    for axes in rest[len(scalars) :]:
-        axes.remove()

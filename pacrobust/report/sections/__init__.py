@@ -5,6 +5,7 @@ from pacrobust.report.sections import (
     correlations,
     curvature,
     estimate,
+    measurements,
     overfitting,
     probabilistic,
     record,
@@ -15,6 +16,7 @@ from pacrobust.report.sections import (
 SECTIONS = (
     robustness.SECTION,
     overfitting.SECTION,
+    measurements.SECTION,
     terms.SECTION,
     estimate.SECTION,
     correlations.SECTION,

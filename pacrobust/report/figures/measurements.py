@@ -1,0 +1,142 @@
+"""Any measurement's outputs: over the epochs, and for a vector along its axis."""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib import colors
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+
+from pacrobust.report import measured
+from pacrobust.report.figures import marks
+from pacrobust.report.figures.canvas import COLUMN, GREY, PAGE, Key, Plot, batches, label, panels
+from pacrobust.report.figures.overlay import BAND, legend_key
+from pacrobust.report.measured import Comparable, History, Quantity
+from pacrobust.report.study import Study
+
+_MOST_PANELS = 6
+"""In one figure. A vector with more entries gets a heat map, and not a panel for each."""
+_FEWEST_EPOCHS = 4
+_ONE_SEED: dict[str, Any] = {"marker": ".", "markersize": 2.5, "linestyle": ""}
+
+Panel = tuple[Quantity, int]
+
+
+def plots(study: Study) -> Iterator[Plot]:
+    """Yield each measurement's figures, for each set of runs that were measured alike."""
+    for name, conditions, found in study.derived(measured.comparable):
+        members = {history.series for histories in found.values() for history in histories}
+        for batch in batches([series for series in study.trained if series in members]):
+            shown = {q: own for q in found if (own := [h for h in found[q] if h.series in batch])}
+            yield from _plots(name, conditions, shown)
+
+
+def _plots(name: str, conditions: str, found: Comparable) -> Iterator[Plot]:
+    several = any(len(each.seeds) > 1 for histories in found.values() for each in histories)
+    plot = functools.partial(Plot, conditions=f"{conditions}.{BAND * several}")
+
+    def curves(stem: str, chosen: list[Panel]) -> Plot:
+        columns = 2 if len(chosen) == 4 else min(len(chosen), 3)
+        return plot(
+            name=f"measured-{stem}",
+            caption=f"{stem}, over the epochs. A gap is a value that is not finite. Where "
+            "not all seeds were measured, each is a dot of its own.",
+            size=(COLUMN if columns == 1 else PAGE, 2.1 * math.ceil(len(chosen) / columns)),
+            draw=functools.partial(_curves, found, chosen, columns),
+        )
+
+    numbers = [(quantity, 0) for quantity in found if not quantity.output.axis]
+    for start in range(0, len(numbers), _MOST_PANELS):
+        yield curves(name, numbers[start : start + _MOST_PANELS])
+    for quantity in (each for each in found if each.output.axis):
+        stem, size = f"{name}: {quantity.output.name}", len(quantity.entries)
+        if histories := [each for each in found[quantity] if each.epochs]:
+            yield plot(
+                name=f"measured-{stem}-profile",
+                caption=f"{stem}, at each run's latest measurement.",
+                size=(COLUMN if size <= _MOST_PANELS else PAGE, 2.8),
+                draw=functools.partial(_profile, quantity, histories),
+            )
+        long = [each for each in histories if len(each.epochs) >= _FEWEST_EPOCHS]
+        if long and size <= _MOST_PANELS:
+            yield curves(stem, [(quantity, entry) for entry in range(size)])
+        elif long := [each for each in long if np.isfinite(each.values.mean(axis=0)).any()]:
+            yield Plot(
+                name=f"measured-{stem}",
+                caption=f"{stem}, over the epochs. Each cell ends at the epoch that it shows, "
+                "and is white if its value is not finite.",
+                conditions=f"{conditions}.{' Means over seeds.' * several}",
+                size=(PAGE, 2.6 * math.ceil(len(long) / 3)),
+                draw=functools.partial(_heat_maps, quantity, long),
+            )
+
+
+def _curves(found: Comparable, chosen: list[Panel], columns: int, figure: Figure) -> Iterator[Key]:
+    for axes, (quantity, entry) in zip(panels(figure, len(chosen), columns), chosen, strict=True):
+        for history in found[quantity]:
+            key = legend_key(history.series, len(history.seeds))
+            yield key
+            if history.epochs:
+                broken = functools.partial(marks.broken, settings=history.attacks)
+                seeds = broken(history.values[:, :, entry].T).T
+                marks.mean_line(axes, broken(np.array(history.epochs)), seeds, key.line)
+            for seed in history.seeds.values():
+                if alone := sorted(seed.keys() - set(history.epochs)):
+                    values = [seed[epoch][entry] for epoch in alone]
+                    axes.plot(alone, values, color=key.line["color"], **_ONE_SEED)
+                    yield Key("a single seed", _ONE_SEED | {"color": GREY})
+        title = ": ".join(filter(None, [quantity.output.label, quantity.entries[entry]]))
+        marks.finish(axes, _short(title, 90), log=True, empty="not finite")
+        runs = [run for history in found[quantity] for run in history.seeds]
+        yield from marks.mark_epochs(axes, runs, "epochs")
+
+
+def _profile(quantity: Quantity, histories: list[History], figure: Figure) -> Iterator[Key]:
+    (axes,) = panels(figure)
+    for history in histories:
+        key = legend_key(history.series, len(history.seeds))
+        marks.mean_line(axes, np.arange(len(quantity.entries)), history.values[:, -1], key.line)
+        yield Key(f"{key.label}, epoch {history.epochs[-1]}", key.line)
+    marks.finish(axes, _short(quantity.output.label, 90), log=True, empty="not finite")
+    axes.set_xlim(-0.5, len(quantity.entries) - 0.5)
+    _name_entries(axes.xaxis, quantity, 40)
+    names = [text.get_text() for text in axes.get_xticklabels()]
+    if len(names) * (max(map(len, names)) + 1) > 15 * figure.get_figwidth():
+        axes.tick_params("x", rotation=90)
+
+
+def _heat_maps(quantity: Quantity, histories: list[History], figure: Figure) -> Iterator[Key]:
+    means = [history.values.mean(axis=0).T for history in histories]
+    low, high = min(map(np.nanmin, means)), max(map(np.nanmax, means))
+    log = low > 0 and high > 100 * low
+    scale = (colors.LogNorm if log else colors.Normalize)(low, high)
+    grid = panels(figure, len(histories))
+    for i, (axes, history, mean) in enumerate(zip(grid, histories, means, strict=True)):
+        edges = np.array([history.epochs[0] - 1, *history.epochs]) + 0.5
+        mesh = axes.pcolormesh(edges, np.arange(len(mean) + 1) - 0.5, mean, norm=scale)
+        mesh.set(rasterized=True, zorder=-1)
+        axes.set_title(label(legend_key(history.series, len(history.seeds)).label, 24))
+        yield from marks.mark_epochs(axes, list(history.seeds), "epochs")
+        axes.invert_yaxis()
+        if i % 3:
+            axes.set_yticks([])
+        else:
+            _name_entries(axes.yaxis, quantity, 14)
+    bar = figure.colorbar(mesh, ax=grid, label=label(_short(quantity.output.label, 90)))
+    if log:
+        marks.powers(bar.ax.yaxis)
+
+
+def _name_entries(axis: Axis, quantity: Quantity, most: int) -> None:
+    places = range(0, len(quantity.entries), math.ceil(len(quantity.entries) / most))
+    axis.set_ticks(places, [_short(quantity.entries[place], 24) for place in places], fontsize=6)
+    axis.set_label_text(_short(str(quantity.output.axis), 40))
+
+
+def _short(text: str, width: int) -> str:
+    """Cut the middle out of a long text, since layers' names differ at both ends."""
+    text = label(text, 10_000)
+    return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"

@@ -1,0 +1,101 @@
+"""What measurements declare and store, sorted into the sets that may be compared."""
+
+import functools
+import json
+
+import attrs
+import numpy as np
+
+from pacrobust.config.tables import flatten
+from pacrobust.report import reading
+from pacrobust.report.conditions import Conditions, grouped
+from pacrobust.report.reading import Floats
+from pacrobust.report.study import Series, Study
+from pacrobust.results.measurement import Measured, Output
+from pacrobust.results.run import Run
+
+
+@attrs.frozen
+class Quantity:
+    """An output with the names of its entries. A number has one entry, without a name."""
+
+    output: Output
+    entries: tuple[str, ...]
+
+
+@attrs.frozen(eq=False, slots=False)
+class History:
+    """One quantity in the seeds of one series.
+
+    Attributes:
+        series: The series.
+        seeds: The entries at each measured epoch, for each seed that is pooled.
+    """
+
+    series: Series
+    seeds: dict[Run, dict[int, Floats]]
+
+    @functools.cached_property
+    def epochs(self) -> list[int]:
+        """The epochs that all seeds have. A mean over changing seeds would jump."""
+        return sorted(set.intersection(*map(set, self.seeds.values())))
+
+    @property
+    def attacks(self) -> list[object]:
+        """The attack that monitored each of `epochs`, which a measurement may have used."""
+        table = next(iter(self.seeds)).epochs
+        rows = {epoch: row for row, epoch in enumerate(reading.column(table, "epoch"))}
+        return [reading.settings_at(table, rows.get(e, -1)).get("attack") for e in self.epochs]
+
+    @functools.cached_property
+    def values(self) -> Floats:
+        """The values by seed, by each of `epochs` and by entry."""
+        return np.array([[seed[epoch] for epoch in self.epochs] for seed in self.seeds.values()])
+
+
+Comparable = dict[Quantity, list[History]]
+
+
+def comparable(study: Study) -> list[tuple[str, str, Comparable]]:
+    """Return name, conditions and histories for each measurement, by its options and data."""
+    held = [(s, run, m) for s in study.trained for run in s.runs for m in run.measurements.values()]
+    found = []
+    for caption, members in grouped((_conditions(*each[1:]), each) for each in held).items():
+        seeds: dict[Quantity, dict[Series, dict[Run, dict[int, Floats]]]] = {}
+        for series, run, rows in members:
+            for quantity, values in quantities(rows).items():
+                by_epoch = dict(zip(rows["epoch"].tolist(), values, strict=True))
+                seeds.setdefault(quantity, {}).setdefault(series, {})[run] = by_epoch
+        histories = {q: [_history(*each) for each in by.items()] for q, by in seeds.items()}
+        found.append((reading.name_in(members[0][2].table), caption.text, histories))
+    return found
+
+
+def quantities(rows: Measured) -> dict[Quantity, Floats]:
+    """Return each output's values by row and entry, with NaN for any that is not finite."""
+    found = {}
+    for output in (each for each in rows.outputs if each.name in rows):
+        values = reading.column(rows, output.name).reshape(rows.rows, -1)
+        numbered = map(str, range(values.shape[1])) if output.axis else [""]
+        found[Quantity(output, tuple(rows.ticks.get(output.name) or numbered))] = values
+    return found
+
+
+def title(rows: Measured) -> str:
+    """Spell a measurement with all its options, in full: "input-gradient-norm size=1000"."""
+    options = sorted((key, value) for key, value in flatten(rows.table) if key != "name")
+    spelt = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in options)
+    return " ".join([reading.name_in(rows.table), *spelt])
+
+
+def _conditions(run: Run, rows: Measured) -> Conditions:
+    """A measurement may use the attack that monitors training, so that must be equal too."""
+    scored = Conditions.of_epochs(run)
+    attack = reading.attack_label(reading.settings_at(run.epochs, -1).get("attack"))
+    measure = f"{title(rows)}; runs monitored by {attack}"
+    return attrs.evolve(scored, attacks=(*scored.attacks, title(rows)), sample=(), measure=measure)
+
+
+def _history(series: Series, seeds: dict[Run, dict[int, Floats]]) -> History:
+    level = attrs.evolve(series, runs=list(seeds)).level
+    return History(series, {run: seeds[run] for run in level})
