@@ -1,4 +1,4 @@
-"""A job packed for another process, with all that this one did to find its components."""
+"""Pickling a job for another process, with the plugins and paths that its components need."""
 
 import io
 import pickle
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @attrs.frozen(kw_only=True)
 class Surroundings:
-    """What a new process lacks. Unpickling it imports neither torch nor a user's code.
+    """What a new process must set up. Unpickling it imports neither torch nor a user's code.
 
     Attributes:
         search_path: This process's `sys.path`.
@@ -67,6 +67,26 @@ class Surroundings:
             index().add_file(file)
         for packed in self.registered:
             index().register(*pickle.loads(packed))
+
+
+def unpack(packed: bytes) -> "Job":
+    """Unpickle a job. It may have been queued before an upgrade that added options."""
+    job: Job = pickle.loads(packed)
+    _fill_defaults(job)
+    return job
+
+
+def _fill_defaults(value: object) -> None:
+    if isinstance(value, tuple):
+        for item in value:
+            _fill_defaults(item)
+    elif attrs.has(cls := type(value)):
+        fields = [field for field in attrs.fields(cls) if field.init]
+        given = {f.alias: getattr(value, f.name) for f in fields if hasattr(value, f.name)}
+        _fill_defaults(tuple(given.values()))
+        for field in fields:
+            if field.alias not in given:  # the constructor runs a default's factory and converter
+                object.__setattr__(value, field.name, getattr(cls(**given), field.name))
 
 
 class _Pickler(pickle.Pickler):

@@ -1,8 +1,7 @@
-"""What runs inside a Slurm job. It loads without torch, so that it hears signals from the start."""
+"""What runs inside a Slurm job. It loads without torch, so that it handles signals at once."""
 
 import logging
 import os
-import pickle
 import signal
 
 import attrs
@@ -11,7 +10,7 @@ from pacrobust.core import signals
 from pacrobust.core.display import showing
 from pacrobust.core.progress import Progress
 from pacrobust.errors import PacrobustError
-from pacrobust.executors.serialization import Surroundings
+from pacrobust.executors.serialization import Surroundings, unpack
 from pacrobust.results.jobs import slurm
 
 log = logging.getLogger("pacrobust")
@@ -58,7 +57,7 @@ class SlurmTask:
         if cores and not os.environ.get("OMP_NUM_THREADS"):
             torch.set_num_threads(int(cores))
         self.surroundings.restore()
-        job, datasets = pickle.loads(self.packed), DatasetCache(self.surroundings.data)
+        job, datasets = unpack(self.packed), DatasetCache(self.surroundings.data)
         return execute(job, datasets, select(self.device), progress, wait=True) == "finished"
 
     def _requeue(self) -> None:
