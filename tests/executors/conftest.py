@@ -1,4 +1,5 @@
 import multiprocessing
+import signal
 import sys
 from pathlib import Path
 
@@ -41,6 +42,9 @@ class Rig:
         errors = self.root / f"stderr-{len(self.children)}"
 
         def work():
+            # Under `nohup ... &` these two are inherited as ignored, which the command respects.
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            signal.signal(signal.SIGHUP, signal.SIG_DFL)
             sys.stdout = sys.stderr = errors.open("w", buffering=1)
             app(self.arguments(*more))
 

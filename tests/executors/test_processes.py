@@ -1,6 +1,7 @@
 import io
 import os
 import signal
+import subprocess
 import sys
 import types
 
@@ -9,10 +10,10 @@ import torch
 from rich.console import Console
 
 import pacrobust as pr
-from pacrobust.core import progress
+from pacrobust.core import display
 from pacrobust.executors.processes import share_out
 from pacrobust.results.writer import writer_of
-from tests.small import Normed, eventually
+from tests.small import SUITE, Normed, eventually
 
 
 def test_two_jobs_give_the_numbers_of_one_and_a_killed_worker_stops_no_other(rig, capsys):
@@ -42,6 +43,17 @@ def test_workers_stop_with_their_command(rig, name):
     assert (run.status, run.epochs.rows) == ("interrupted", 2)
 
 
+def test_a_script_needs_no_main_guard(tmp_path):
+    (tmp_path / "suite.toml").write_text(SUITE)
+    (tmp_path / "script.py").write_text(
+        "import pacrobust as pr\n"
+        "runs = pr.bench('suite.toml', out='out', device='cpu', seeds=[0, 1], jobs=2)\n"
+        "print(*(run.status for run in runs.values()))\n"
+    )
+    printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
+    assert printed.split() == ["finished"] * 2
+
+
 @pytest.mark.parametrize("executor", ["local", "slurm"])
 @pytest.mark.parametrize("module", ["__main__", "made_up_in_memory"])
 def test_a_class_that_others_cannot_import_is_refused_up_front(rig, monkeypatch, module, executor):
@@ -66,7 +78,7 @@ def test_workers_share_the_cores_and_take_the_gpus_in_turn(monkeypatch):
 
 def test_one_display_has_a_bar_for_each_run():
     screen = Console(file=io.StringIO(), width=100)
-    bars = progress._Bars(screen)
+    bars = display._Bars(screen)
     first, second = bars.lane(), bars.lane()
     with bars.stage("runs", 3), first.epochs("a", 0, 4), second.epochs("b", 2, 4):
         first.show_epoch("loss 1.5")
