@@ -53,7 +53,7 @@ def execute(
         with locked(job.folder, wait=wait):
             return _attempt(job, datasets, device, progress)
     except BusyError:
-        log.info("%s: another command is at work on it, so it is left for last", job.title)
+        log.info("%s: another command is running it, so it is left for last", job.title)
         return "busy"
     except InputError as error:
         log.error("%s failed: %s", job.title, error)

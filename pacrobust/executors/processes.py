@@ -1,4 +1,9 @@
-"""`--jobs`: several runs at once, in processes that may die without harm to each other."""
+"""`--jobs`: several runs at once, in processes that may die without harm to each other.
+
+No standard pool does this. In those of `concurrent.futures` and loky, one worker's death fails all
+jobs; pebble's needs a `__main__` guard in users' scripts; and the workers of all three outlive a
+command that is killed.
+"""
 
 import collections
 import contextlib
@@ -29,39 +34,39 @@ _SECONDS_TO_STOP = 20.0
 
 
 @attrs.frozen
-class Seat:
+class Slot:
     """One worker's share of the machine."""
 
     device: str
     threads: int
 
 
-def share_out(count: int, device: torch.device, *, spread: bool) -> list[Seat]:
-    """Deal out the cores, unless `OMP_NUM_THREADS` fixes each one's, and with `spread` the GPUs."""
+def share_out(count: int, device: torch.device, *, spread: bool) -> list[Slot]:
+    """Divide the cores, unless `OMP_NUM_THREADS` fixes each one's, and with `spread` the GPUs."""
     threads = torch.get_num_threads()
     if not os.environ.get("OMP_NUM_THREADS"):
         threads = max(1, threads // count)
     if device.type == "cuda" and spread:
-        return [Seat(f"cuda:{i % torch.cuda.device_count()}", threads) for i in range(count)]
-    return [Seat(str(device), threads)] * count
+        return [Slot(f"cuda:{i % torch.cuda.device_count()}", threads) for i in range(count)]
+    return [Slot(str(device), threads)] * count
 
 
 @attrs.frozen
-class _Order:
+class _Request:
     job: Job
     packed: bytes
     wait: bool = False
 
 
 class _Worker:
-    """A process, the order that it is on, and its part of the display."""
+    """A process, its current job, and its part of the display."""
 
-    order: _Order
+    request: _Request
 
     def __init__(
-        self, seat: Seat, surroundings: Surroundings, events: "queue.Queue[Any]", lane: Progress
+        self, slot: Slot, surroundings: Surroundings, events: "queue.Queue[Any]", lane: Progress
     ) -> None:
-        self.seat, self._lane = seat, lane
+        self.slot, self._lane = slot, lane
         self._shown: list[contextlib.AbstractContextManager[None]] = []
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "pacrobust.executors.worker"],
@@ -69,12 +74,12 @@ class _Worker:
             stdout=subprocess.PIPE,
             env=os.environ
             | {
-                "OMP_NUM_THREADS": str(seat.threads),
+                "OMP_NUM_THREADS": str(slot.threads),
                 "PYTHONPATH": os.pathsep.join(surroundings.search_path),
             },
         )
         threading.Thread(target=self._listen, args=(events,), daemon=True).start()
-        self.send((surroundings, seat.device, seat.threads))
+        self.send((surroundings, slot.device, slot.threads))
 
     def send(self, message: object) -> None:
         assert self.process.stdin
@@ -93,7 +98,7 @@ class _Worker:
             self._shown.pop().__exit__(None, None, None)
         else:
             if kind == "stage":
-                details = (f"{self.order.job.title}: {details[0]}", details[1])
+                details = (f"{self.request.job.title}: {details[0]}", details[1])
             self._shown.append(getattr(self._lane, kind)(*details))
             self._shown[-1].__enter__()
 
@@ -123,38 +128,38 @@ class Pool:
     """Hands jobs to workers as they come free."""
 
     def __init__(
-        self, seats: Sequence[Seat], surroundings: Surroundings, progress: Progress
+        self, slots: Sequence[Slot], surroundings: Surroundings, progress: Progress
     ) -> None:
-        self._free = collections.deque(seats)
+        self._free = collections.deque(slots)
         self._surroundings, self._progress = surroundings, progress
         self._events: queue.Queue[Any] = queue.Queue()
         self._workers: list[_Worker] = []
-        self._orders: collections.deque[_Order] = collections.deque()
+        self._pending: collections.deque[_Request] = collections.deque()
         self._endings: list[Ending] = []
 
     def complete(self, jobs: Sequence[Job]) -> list[Ending]:
-        """Complete every job, and return the endings in the order in which they came."""
-        self._orders.extend([_Order(job, self._surroundings.pack(job)) for job in jobs])
+        """Complete every job, and return their statuses as they complete."""
+        self._pending.extend([_Request(job, self._surroundings.pack(job)) for job in jobs])
         try:
             with self._progress.stage("runs", len(jobs)):
-                while self._orders or self._workers:
-                    while self._orders and self._free:
-                        self._hire(self._free.popleft())
-                    self._follow()
+                while self._pending or self._workers:
+                    while self._pending and self._free:
+                        self._start_worker(self._free.popleft())
+                    self._handle_event()
         finally:
-            self._stop()
+            self._stop_all()
         return self._endings
 
-    def _hire(self, seat: Seat) -> None:
-        worker = _Worker(seat, self._surroundings, self._events, self._progress.lane())
+    def _start_worker(self, slot: Slot) -> None:
+        worker = _Worker(slot, self._surroundings, self._events, self._progress.lane())
         self._workers.append(worker)
         self._assign(worker)
 
     def _assign(self, worker: _Worker) -> None:
-        worker.order = self._orders.popleft()
-        worker.send((worker.order.packed, worker.order.wait))
+        worker.request = self._pending.popleft()
+        worker.send((worker.request.packed, worker.request.wait))
 
-    def _follow(self) -> None:
+    def _handle_event(self) -> None:
         signals.check()
         try:
             worker, (kind, *details) = self._events.get(timeout=1)
@@ -166,38 +171,38 @@ class Pool:
         if worker not in self._workers:
             return
         if kind == "died":
-            code = self._dismiss(worker)
+            code = self._stop_worker(worker)
             signals.check()
-            record_death(worker.order.job, _cause_of_death(code))
+            record_death(worker.request.job, _cause_of_death(code))
             self._count("failed")
         elif kind == "ended":
-            self._go_on(worker, details[0])
+            self._job_ended(worker, details[0])
         else:
             worker.show(kind, *details)
 
-    def _go_on(self, worker: _Worker, ending: Ending) -> None:
+    def _job_ended(self, worker: _Worker, ending: Ending) -> None:
         if ending == "busy":
-            self._orders.append(attrs.evolve(worker.order, wait=True))
+            self._pending.append(attrs.evolve(worker.request, wait=True))
         else:
             self._count(ending)
         # After a CUDA error, every later call in that process fails too.
-        if self._orders and not (ending == "failed" and worker.seat.device != "cpu"):
+        if self._pending and not (ending == "failed" and worker.slot.device != "cpu"):
             self._assign(worker)
         else:
             worker.send(None)
-            self._dismiss(worker)
+            self._stop_worker(worker)
 
     def _count(self, ending: Ending) -> None:
         self._endings.append(ending)
         self._progress.run_done()
 
-    def _dismiss(self, worker: _Worker) -> int:
+    def _stop_worker(self, worker: _Worker) -> int:
         code = worker.end(time.monotonic() + _SECONDS_TO_STOP)
         self._workers.remove(worker)
-        self._free.append(worker.seat)
+        self._free.append(worker.slot)
         return code
 
-    def _stop(self) -> None:
+    def _stop_all(self) -> None:
         deadline = time.monotonic() + _SECONDS_TO_STOP
         with contextlib.ExitStack() as stack:
             for worker in self._workers:
@@ -211,7 +216,7 @@ def _cause_of_death(code: int) -> str:
     if code >= 0:
         cause = "was told to stop" if code == 130 else f"ended with exit code {code}"
     elif -code == signal.SIGKILL:
-        cause = "was killed, most often for want of memory; fewer --jobs need less"
+        cause = "was killed, most often for running out of memory; fewer --jobs need less"
     else:
         cause = f"crashed ({signal.strsignal(-code)})"
     return f"Its process {cause}. The same command resumes it."

@@ -1,4 +1,4 @@
-"""One of the processes of `--jobs`. It reads orders from stdin, and reports on stdout."""
+"""One of the processes of `--jobs`. It reads jobs from stdin, and reports on stdout."""
 
 import contextlib
 import faulthandler
@@ -28,7 +28,7 @@ class _Relay(Progress, logging.Handler):
         self._pipe = pipe
 
     def send(self, *event: object) -> None:
-        # If the command has gone, the thread that reads its orders is already stopping this one.
+        # If the command has gone, the thread that reads its jobs is already stopping this one.
         with contextlib.suppress(OSError):
             self._pipe.write(pickle.dumps(event))
             self._pipe.flush()
@@ -70,11 +70,11 @@ def main() -> None:
     log.addHandler(relay)
     log.propagate = False
     warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
-    orders: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     try:
         with signals.interruptible("SIGTERM"):
-            threading.Thread(target=_listen, args=(incoming, orders), daemon=True).start()
-            _serve(orders, relay)
+            threading.Thread(target=_listen, args=(incoming, requests), daemon=True).start()
+            _serve(requests, relay)
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:
@@ -82,30 +82,30 @@ def main() -> None:
         sys.exit(1)
 
 
-def _listen(incoming: BinaryIO, orders: "queue.SimpleQueue[Any]") -> None:
+def _listen(incoming: BinaryIO, requests: "queue.SimpleQueue[Any]") -> None:
     with contextlib.suppress(EOFError, pickle.UnpicklingError):
-        while (order := pickle.load(incoming)) is not None:
-            orders.put(order)
-        orders.put(None)
+        while (request := pickle.load(incoming)) is not None:
+            requests.put(request)
+        requests.put(None)
         return
     os.kill(os.getpid(), signal.SIGTERM)
-    orders.put(None)
+    requests.put(None)
 
 
-def _serve(orders: "queue.SimpleQueue[Any]", relay: _Relay) -> None:
+def _serve(requests: "queue.SimpleQueue[Any]", relay: _Relay) -> None:
     import torch
 
     from pacrobust.assembly.datasets import DatasetCache
     from pacrobust.executors.local import execute
 
-    surroundings, device_name, threads = orders.get()
+    surroundings, device_name, threads = requests.get()
     log.setLevel(surroundings.log_level)
     torch.set_num_threads(threads)
     device, datasets = torch.device(device_name), DatasetCache(surroundings.data)
     if device.type == "cuda":
         torch.cuda.set_device(device)
     surroundings.restore()
-    for packed, wait in iter(orders.get, None):
+    for packed, wait in iter(requests.get, None):
         relay.send("ended", execute(pickle.loads(packed), datasets, device, relay, wait=wait))
 
 

@@ -1,4 +1,4 @@
-"""Whether the process that writes a folder still lives, told without touching its lock.
+"""A heartbeat that shows whether a folder's writer is alive, without touching its lock.
 
 The writer names itself in a small file, touches it twice a minute, and empties it when it leaves,
 which works on a full disk too. On its own machine its process is looked up; from any other, the
@@ -29,9 +29,9 @@ class Writer:
     """The latest process to hold a folder.
 
     Attributes:
-        name: Its number and its host; empty if it left in good order.
+        name: Its process ID and host; empty if it exited cleanly.
         alive: Whether it still holds the folder.
-        seen: When it last gave a sign of life, in seconds since 1970.
+        seen: Its last heartbeat, in seconds since 1970.
     """
 
     name: str
@@ -43,7 +43,12 @@ class Writer:
 def announced(folder: Path) -> Iterator[None]:
     """Be the folder's writer for the length of the block. Hold its lock."""
     path, pid, leaving = folder / FILE_NAME, os.getpid(), threading.Event()
-    record = {"host": socket.gethostname(), "pid": pid, "table": _table(), "born": _birth(pid)}
+    record = {
+        "host": socket.gethostname(),
+        "pid": pid,
+        "table": _pid_namespace(),
+        "born": _start_time(pid),
+    }
 
     def beat() -> None:
         while not leaving.wait(BEAT_SECONDS):
@@ -73,14 +78,14 @@ def writer_of(folder: Path) -> Writer | None:
     try:
         record = json.loads(content)
         name = f"process {record['pid']} on {record['host']}"
-        if record["born"] and record["table"] == _table():
-            return Writer(name, _birth(int(record["pid"])) == record["born"], seen)
+        if record["born"] and record["table"] == _pid_namespace():
+            return Writer(name, _start_time(int(record["pid"])) == record["born"], seen)
     except (ValueError, KeyError, TypeError):
         return Writer("", False, seen)
     return Writer(name, time.time() - seen < DEAD_AFTER_SECONDS, seen)
 
 
-def _table() -> str:
+def _pid_namespace() -> str:
     """Identify the processes that this one can look up: one boot, one container, one user."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
@@ -89,10 +94,10 @@ def _table() -> str:
         return ""
 
 
-def _birth(pid: int) -> str:
-    """Return when a living process started, which tells it from a later one with its number."""
+def _start_time(pid: int) -> str:
+    """Return when a living process started, which tells it from a later one with its ID."""
     try:
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
     except OSError:
         return ""
-    return fields[19] if _table() and fields and fields[0] not in "ZX" else ""
+    return fields[19] if _pid_namespace() and fields and fields[0] not in "ZX" else ""
