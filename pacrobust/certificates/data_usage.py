@@ -15,16 +15,16 @@ _BATCH_SIZE = 256
 
 
 def pools_of(method: Method, images: Split, setup: Setup, streams: Streams) -> dict[str, Split]:
-    """Rehearse `prepare`, and return every split that the method or its teachers came by."""
-    witness = _Witness(setup, SplitSource(images, _HOST, resident=False))
+    """Run `prepare`, and return every split that the method or its teachers obtained."""
+    recording = _RecordingSetup(setup, SplitSource(images, _HOST, resident=False))
     with Streams(streams.seed, _HOST).as_global("prepare"):
-        witness.rehearse(method)
-    return witness.pools
+        recording.prepare(method)
+    return recording.pools
 
 
 @attrs.define(eq=False)
-class _Witness:
-    """A `Setup` that notes what passes through it."""
+class _RecordingSetup:
+    """A `Setup` that records every split that passes through it."""
 
     setup: Setup
     given: Source
@@ -34,7 +34,7 @@ class _Witness:
     def spec(self) -> Spec:
         return self.setup.spec
 
-    def rehearse(self, method: Method) -> None:
+    def prepare(self, method: Method) -> None:
         source = method.prepare(self.given, self)
         if source is not self.given:  # it may have read images by itself, past the setup
             batches = source.epoch(_BATCH_SIZE, torch.Generator().manual_seed(0))
@@ -45,7 +45,7 @@ class _Witness:
         return self._note(self.setup.split(name, dataset), f"its pool '{name}'")
 
     def label(self, split: Split, teacher: Method) -> Split:
-        self.rehearse(teacher)
+        self.prepare(teacher)
         return self.setup.label(self._note(split, "the pool that its teacher labels"), teacher)
 
     def source(self, split: Split) -> Source:

@@ -16,7 +16,7 @@ from pacrobust.core.threat import Threat
 
 @attrs.define(kw_only=True, eq=False)
 class Context:
-    """The surroundings of one step.
+    """What a method is told about the current training step.
 
     Attributes:
         threat: The run's threat.

@@ -1,4 +1,4 @@
-"""Words for what components raise, which may be anything."""
+"""Error messages for whatever a component raises."""
 
 import contextlib
 from collections.abc import Iterator

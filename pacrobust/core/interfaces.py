@@ -64,7 +64,7 @@ class Model(abc.ABC):
         return None
 
     def translate_keys(self, keys: Sequence[str]) -> Mapping[str, str | None]:
-        """Give this model's name for each key that published weights spell differently.
+        """Give this model's name for each key that published weights name differently.
 
         `None` marks a key that the published network never uses. A key that is left out stays.
         """
@@ -117,13 +117,13 @@ class Attack(abc.ABC):
             generator: The only source of randomness, on the images' device.
             objective: What training wants maximised. Without one, the attack is an evaluation:
                 it returns a misclassified point if it met one.
-            stop_early: Only accuracy matters and the model is in eval mode, so an example may
-                be left once it is misclassified, and any point will do for one that resists.
+            stop_early: Only accuracy matters and the model is in eval mode, so the attack may
+                stop on an example once it is misclassified, and return any point for a robust one.
         """
 
 
 class Setup(Protocol):
-    """What the runner does for a method before training starts."""
+    """What the engine does for a method before training starts."""
 
     @property
     def spec(self) -> Spec:
@@ -192,7 +192,7 @@ class Wrapper(Method):
 
 
 class Operator(Protocol):
-    """A symmetric matrix that is known only by its products."""
+    """A symmetric matrix that is known only by its matrix-vector products."""
 
     @property
     def size(self) -> int:

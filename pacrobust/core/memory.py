@@ -1,4 +1,4 @@
-"""Recognising that memory ran out, which torch reports in a different way on each device."""
+"""Recognising out-of-memory errors, which torch reports differently on each device."""
 
 import torch
 

@@ -1,4 +1,4 @@
-"""Switching a model's train and eval flags for a while, and back."""
+"""Switching a model between train and eval mode temporarily."""
 
 import contextlib
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Named streams of randomness, so that no part of a run disturbs another."""
+"""Named random number streams, so that no part of a run disturbs another."""
 
 import contextlib
 import hashlib

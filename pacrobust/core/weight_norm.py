@@ -18,7 +18,7 @@ def may_normalize_weights(model: nn.Module) -> bool:
 
 
 class PlainWeightNorm(TorchFunctionMode):
-    """Spells out each weight normalisation within it.
+    """Computes each weight normalisation in its block without the fused kernel.
 
     Attributes:
         used: Whether there was one.

@@ -1,1 +1,1 @@
-"""The probe: the loss's Hessian, its top modes, the gradient noise, and SGD's posterior."""
+"""The probe: the Hessian's top eigenpairs (modes), the gradient noise, and SGD's posterior."""

@@ -1,4 +1,4 @@
-"""The whole bound at the probed weights."""
+"""The estimated PAC-Bayes bound at the probed weights."""
 
 import math
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ def estimate(
     *,
     transient: bool,
 ) -> EstimatedBound:
-    """Complete a probe's posterior, and estimate its bound."""
+    """Extend a probe's posterior to all directions, and estimate its bound."""
     landscape = hessian.landscape
     trace, trace_error = hessian_trace(hessian, modes, settings.trace_vectors, step)
     variances = posterior_variances(probe, hessian.weight_decay, transient=transient)

@@ -25,15 +25,15 @@ def spectral_density(
 
     Args:
         operator: The symmetric matrix.
-        steps: The products for each start.
+        steps: The Hessian-vector products for each start.
         starts: How many random vectors.
         generator: Draws them.
         together: How many starts share each forward pass. Each holds four vectors.
     """
     steps = min(steps, operator.size)
-    chains: list[_Chain] = []
+    chains: list[_Recurrence] = []
     for first in range(0, starts, together):
-        group = [_Chain(operator, generator) for _ in range(min(together, starts - first))]
+        group = [_Recurrence(operator, generator) for _ in range(min(together, starts - first))]
         for _ in range(steps):
             if going := [chain for chain in group if not chain.exhausted]:
                 products = operator(torch.stack([chain.current for chain in going]))
@@ -42,34 +42,34 @@ def spectral_density(
         chains += [chain.finished() for chain in group]
     nodes, weights = np.full((2, starts, max(len(chain.diagonal) for chain in chains)), np.nan)
     for i, chain in enumerate(chains):
-        values, vectors = scipy.linalg.eigh_tridiagonal(chain.diagonal, chain.beside[1:-1])
+        values, vectors = scipy.linalg.eigh_tridiagonal(chain.diagonal, chain.off_diagonal[1:-1])
         nodes[i, : len(values)], weights[i, : len(values)] = values, vectors[0] ** 2
     return Density(nodes=nodes, weights=weights, parameters=operator.size)
 
 
-class _Chain:
-    """The three-term recurrence from one start. `beside` begins with a 0."""
+class _Recurrence:
+    """Lanczos's three-term recurrence from one start. `off_diagonal` begins with a 0."""
 
     def __init__(self, operator: Operator, generator: torch.Generator) -> None:
         self._previous = torch.zeros(operator.size, dtype=operator.dtype, device=operator.device)
         self.current = random_signs(self._previous, generator).div_(math.sqrt(operator.size))
         self.diagonal: list[float] = []
-        self.beside = [0.0]
+        self.off_diagonal = [0.0]
         self.exhausted = False
 
     def advance(self, product: torch.Tensor) -> None:
-        rest = self._previous.mul_(-self.beside[-1]).add_(product)
+        rest = self._previous.mul_(-self.off_diagonal[-1]).add_(product)
         self.diagonal.append(dot(rest, self.current))
-        self.beside.append(length(rest.sub_(self.current, alpha=self.diagonal[-1])))
-        if not math.isfinite(self.beside[-1]):
+        self.off_diagonal.append(length(rest.sub_(self.current, alpha=self.diagonal[-1])))
+        if not math.isfinite(self.off_diagonal[-1]):
             raise PacrobustError(
                 "A Hessian-vector product is not finite. The weights may have diverged."
             )
-        norm = max(map(abs, self.diagonal + self.beside))
-        self.exhausted = self.beside[-1] <= _EXHAUSTED * torch.finfo(rest.dtype).eps * norm
-        self._previous, self.current = self.current, rest.div_(self.beside[-1] or 1.0)
+        norm = max(map(abs, self.diagonal + self.off_diagonal))
+        self.exhausted = self.off_diagonal[-1] <= _EXHAUSTED * torch.finfo(rest.dtype).eps * norm
+        self._previous, self.current = self.current, rest.div_(self.off_diagonal[-1] or 1.0)
 
-    def finished(self) -> "_Chain":
+    def finished(self) -> "_Recurrence":
         """Free the vectors."""
         self._previous = self.current = self.current.new_empty(0)
         return self

@@ -1,4 +1,4 @@
-"""A method's loss as a function of the weights, with everything else held still."""
+"""The loss landscape: a method's loss as a function of the weights alone."""
 
 import contextlib
 import copy
@@ -32,7 +32,7 @@ class FrozenBatch:
 
 
 def cut(frozen: FrozenBatch, size: int) -> list[FrozenBatch]:
-    """Cut a batch into pieces. An extra is cut too if it has a row for each example."""
+    """Cut a batch into micro-batches. An extra is cut too if it has a row for each example."""
     batch = frozen.batch
 
     def piece(rows: slice) -> Batch:
@@ -94,7 +94,7 @@ class Landscape:
 
     @contextlib.contextmanager
     def moved(self, vector: Tensor, step: float = 1.0) -> Iterator[None]:
-        """Lend the network the weights w + step·vector. Subtracting would not bring w back."""
+        """Use the weights w + step·vector in the block, then restore w exactly."""
         weights = [parameter.data for parameter in self.parameters]
         try:
             for parameter, part in zip(self.parameters, self.split(vector), strict=True):
@@ -122,7 +122,7 @@ class Landscape:
         return FrozenBatch(fixed, key)
 
     def pieces(self, batches: Sequence[FrozenBatch]) -> Sequence[FrozenBatch]:
-        """Return the batches as they are differentiated."""
+        """Return the batches, cut into micro-batches if memory has run out."""
         size = self.piece_size
         return batches if size is None else [p for frozen in batches for p in cut(frozen, size)]
 

@@ -1,4 +1,4 @@
-"""The top eigenpairs of a Hessian. An estimator proposes them, and this judges them."""
+"""The top eigenpairs of a Hessian. An estimator proposes them, and this checks them."""
 
 import logging
 from collections.abc import Callable
@@ -65,7 +65,7 @@ def find_modes(
     if allowed and estimator.accepts_approximation(hessian):
         if modes := _from_differences(hessian, propose, top, tolerance):
             return modes
-        log.debug("Differences of gradients do not serve this probe; it takes exact products.")
+        log.debug("Finite differences do not suit this probe; it takes exact products.")
     subspace = Subspace(hessian, propose(hessian, hessian.gradient))
     subspace.multiply()
     return subspace.finish()

@@ -1,4 +1,4 @@
-"""Minibatch gradients along given directions, whose covariance is the noise Γ."""
+"""Minibatch gradients along given directions, whose covariance is the gradient noise Γ."""
 
 import itertools
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from pacrobust.curvature.subspace import Floats
 
 
 def noise_along(hessian: Hessian, vectors: Tensor, feed: Feed, batches: int, step: int) -> Floats:
-    """Return a row Vᵀg for each of so many fresh batches, drawn with replacement.
+    """Return a row Vᵀg for each fresh batch. They are drawn with replacement.
 
     Weight decay is left out, since it is the same in every batch.
     """

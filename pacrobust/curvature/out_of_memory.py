@@ -1,4 +1,4 @@
-"""What a probe does when memory runs out: it tries again in less, if that changes no result."""
+"""Retrying a probe that ran out of memory, in ways that change no result."""
 
 import gc
 import logging
@@ -32,12 +32,12 @@ def within_memory(hessian: Hessian, work: Callable[[], T], modes: Modes | None =
             if not is_out_of_memory(error):
                 raise
         gc.collect()  # out here, since the error's traceback holds the failed attempt's tensors
-        log.warning("The probe ran out of memory, and starts again %s.", _give_way(hessian))
+        log.warning("The probe ran out of memory, and starts again %s.", _reduce_memory(hessian))
         if modes is not None:
             modes.vectors = modes.vectors.to(hessian.device)
 
 
-def _give_way(hessian: Hessian) -> str:
+def _reduce_memory(hessian: Hessian) -> str:
     if hessian.device.type != "cpu":
         hessian.device = torch.device("cpu")
         return "with its vectors on the host"

@@ -1,4 +1,4 @@
-"""Weights drawn from a Gaussian posterior, and what they really do to the loss."""
+"""Weights drawn from a Gaussian posterior, and the measured rise in loss."""
 
 import math
 from collections.abc import Sequence
@@ -52,8 +52,8 @@ def loss_rise(
 ) -> tuple[float, float]:
     """Return the mean rise of the loss from the probed weights to drawn ones, and its error.
 
-    Each draw is scored on one batch of the sample, together with its opposite. The slope of the
-    loss, which adds nothing to the mean and much to the variance, cancels in such a pair.
+    Each draw is scored on one batch of the sample, together with its opposite (an antithetic pair).
+    The slope of the loss, which adds nothing to the mean and much to the variance, then cancels.
 
     Args:
         hessian: Holds the loss and the sample.

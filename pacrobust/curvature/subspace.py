@@ -1,4 +1,4 @@
-"""Proposed eigenvectors with their exact products, from which every reported figure follows."""
+"""Rayleigh-Ritz refinement of proposed eigenvectors, with exact Hessian-vector products."""
 
 import attrs
 import numpy as np

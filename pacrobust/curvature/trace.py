@@ -43,7 +43,7 @@ def hessian_trace(hessian: Hessian, modes: Modes, vectors: int, step: int) -> tu
 
 
 def vectors_per_batch(vectors: int, batches: int) -> int:
-    """Return the trace's cost in products on the whole sample."""
+    """Return the trace's cost in Hessian-vector products on the whole sample."""
     return max(2, math.ceil(vectors / batches))
 
 

@@ -17,7 +17,7 @@ _STATISTICS = ("running_mean", "running_var", "eps", "weight", "bias")
 
 
 def folded(module: nn.Module) -> nn.Module:
-    """Return the module with every traceable part folded. It is used up, so pass a copy.
+    """Return the module with every traceable part folded. It is modified, so pass a copy.
 
     Tracing can miss what a module does, such as a custom backward pass: check the result.
     """

@@ -99,11 +99,11 @@ class Judge:
         clean: Flags,
         partial: Partial | None = None,
     ) -> Outcome:
-        """Score images as `attacked` does, but leave each once it is wrong. The losses are NaN.
+        """Score images as `attacked` does, with early stopping. The losses are NaN.
 
         `clean` says which images are correct unperturbed. The attack searches a faster copy of
-        the network; the verdicts are the network's own. A network whose answers depend on the
-        batch or on chance gets `attacked` itself.
+        the network; the verdicts are the network's own. A network whose output depends on the
+        batch or is random gets `attacked` itself.
         """
         if not self._is_batch_independent(source):
             return self.attacked(source, attack, threat, *key, partial=partial)
@@ -115,7 +115,9 @@ class Judge:
         def verdict(batch: Batch, generator: torch.Generator) -> Tensor:
             wrong = ~correct[batch.indices]
             if len(rows := (~wrong).nonzero()[:, 0]):
-                wrong[rows] = self._broken(attack, search, _taken(batch, rows), threat, generator)
+                wrong[rows] = self._misclassified(
+                    attack, search, _taken(batch, rows), threat, generator
+                )
             return torch.stack([wrong.float(), batch.images.new_full(wrong.shape, torch.nan)], 1)
 
         # A small network starts on several batches at once, so that the survivors still fill one.
@@ -155,7 +157,7 @@ class Judge:
             yield
 
     def within_memory(self, source: SplitSource, work: Callable[..., T], *arguments: object) -> T:
-        """Do repeatable work on a source, in smaller `pieces` each time that memory runs out."""
+        """Do repeatable work on a source. When out of memory, retry with halved micro-batches."""
         while True:
             try:
                 return work(*arguments)
@@ -170,7 +172,7 @@ class Judge:
             self._piece = piece
 
     def pieces(self, model: nn.Module) -> nn.Module:
-        """Return a model that takes no more images at a time than memory has allowed."""
+        """Return the model, micro-batched if memory has run out."""
         return model if self._piece is None else MicroBatched(model, self._piece)
 
     def _pass(
@@ -200,7 +202,7 @@ class Judge:
         with self.scoring("trial"):
             return shortcuts.is_batch_independent(self.network, _trial_images(source))
 
-    def _broken(
+    def _misclassified(
         self,
         attack: Attack,
         search: nn.Module,

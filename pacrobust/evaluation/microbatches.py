@@ -1,4 +1,4 @@
-"""A model that takes a batch in pieces, for a device that cannot hold it whole."""
+"""Micro-batching with activation checkpoints, for a batch that runs out of memory."""
 
 import math
 
@@ -8,7 +8,7 @@ from torch.utils.checkpoint import checkpoint
 
 
 class MicroBatched(nn.Module):
-    """Holds the activations of at most `size` images, and computes them again for a gradient.
+    """Holds the activations of at most `size` images, and recomputes them for a gradient.
 
     An attack still sees its whole batch, so its random numbers and its result stay the same.
     """

@@ -1,4 +1,4 @@
-"""What an attack may skip on a given network. Each shortcut is tried on real images first."""
+"""Faster forms of a network for attacks. Each is checked against it on real images first."""
 
 import contextlib
 import copy
@@ -24,15 +24,15 @@ _ATTACK_STATE = 16  # copies of an image that an attack holds
 
 @torch.no_grad()
 def is_batch_independent(network: nn.Module, images: Tensor) -> bool:
-    """Say whether an image's logits are the same every time and in any company.
+    """Say whether an image's logits are deterministic and independent of the rest of its batch.
 
     Only then may images leave a batch, or a batch be split. It takes two images or more.
     """
     if any(isinstance(m, _BatchNorm) and m.running_mean is None for m in network.modules()):
         return False
     alone = network(images)
-    in_company = network(torch.cat([1 - images, images]))[len(images) :]
-    return _same_logits(in_company, alone)
+    in_batch = network(torch.cat([1 - images, images]))[len(images) :]
+    return _same_logits(in_batch, alone)
 
 
 def search_copy(network: Network, images: Tensor) -> nn.Module:
@@ -41,16 +41,16 @@ def search_copy(network: Network, images: Tensor) -> nn.Module:
     The forms are channels-last with batch norm folded, then channels-last alone, then the network.
     """
     if not any(isinstance(layer, nn.Conv2d) for layer in network.modules()):
-        return _Search(network)
-    logits, gradient = _answers(network, images)
+        return _Padded(network)
+    logits, gradient = _logits_and_gradient(network, images)
     for fold in (True, False):
-        with contextlib.suppress(Exception):  # whatever the model raises, it has the next form
-            candidate = _Search(_rewritten(network, fold=fold))
-            new_logits, new_gradient = _answers(candidate, images)
+        with contextlib.suppress(Exception):  # whatever the model raises, try the next form
+            candidate = _Padded(_rewritten(network, fold=fold))
+            new_logits, new_gradient = _logits_and_gradient(candidate, images)
             drift = (new_gradient - gradient).norm()
             if _same_logits(new_logits, logits) and drift <= _GRADIENT_ROUNDING * gradient.norm():
                 return candidate
-    return _Search(network)
+    return _Padded(network)
 
 
 def bytes_per_image(network: nn.Module, images: Tensor) -> int:
@@ -79,8 +79,8 @@ def never_alone(model: nn.Module, images: Tensor) -> Tensor:
     return logits
 
 
-class _Search(nn.Module):
-    """Pads batches to a few sizes, since each new size makes the library build its kernels anew."""
+class _Padded(nn.Module):
+    """Pads batches to a few sizes, since oneDNN and cuDNN choose kernels for each size."""
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
@@ -119,7 +119,7 @@ def _rewritten(network: Network, *, fold: bool) -> nn.Module:
 
 
 @torch.enable_grad()
-def _answers(model: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
+def _logits_and_gradient(model: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
     inputs = images.clone().requires_grad_()
     logits = model(inputs)
     if not logits.requires_grad:

@@ -1,4 +1,4 @@
-"""Signs that an evaluation looks better than the network is."""
+"""Warnings of gradient masking and of catastrophic overfitting."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -27,7 +27,7 @@ _REMEDY = "Robust accuracy is probably too high; add `apgd` or `autoattack` to t
 def suspicions(
     judge: Judge, test: SplitSource, threat: Threat, attacked: Mapping[str, Outcome]
 ) -> list[str]:
-    """Return a warning for each sign of masked gradients on a sample of the test images."""
+    """Return a warning for each sign of gradient masking on a sample of the test images."""
     if threat.radius == 0:
         return []
     positions = np.unique(np.linspace(0, len(test) - 1, BATCH_SIZE).astype(np.int64))
@@ -39,7 +39,7 @@ def suspicions(
         with judge.scoring("suspicion"):
             return [
                 *_randomness(model, batch),
-                *_dead_gradients(model, batch),
+                *_masked_gradients(model, batch),
                 *_probabilities(model, batch),
             ]
 
@@ -48,7 +48,7 @@ def suspicions(
 
 
 def collapse(epochs: Mapping[str, NDArray[Any]]) -> str | None:
-    """Warn if multi-step robustness on the training images has just vanished as the loss fell."""
+    """Warn if robust accuracy on the training images has just collapsed as the loss fell."""
     scored = np.flatnonzero(np.isfinite(epochs["train_robust_accuracy"]))
     accuracy, loss = epochs["train_robust_accuracy"][scored], epochs["train_loss"][scored]
     if len(scored) < 2:
@@ -74,7 +74,7 @@ def _randomness(model: nn.Module, batch: Batch) -> Iterator[str]:
         )
 
 
-def _dead_gradients(model: nn.Module, batch: Batch) -> Iterator[str]:
+def _masked_gradients(model: nn.Module, batch: Batch) -> Iterator[str]:
     images = batch.images.clone().requires_grad_()
     logits = model(images)
     correct = logits.argmax(1) == batch.labels

@@ -10,9 +10,9 @@ from pacrobust.training.trainer import Trainer
 
 
 class Chain:
-    """Goes on from a trainer, which it leaves as it was.
+    """Continues SGD from a trainer, which it leaves unchanged.
 
-    The epoch stays that of the checkpoint, so a method that follows the epochs stays as it is.
+    The epoch stays that of the checkpoint, so a method's schedule over epochs stands still.
 
     Attributes:
         trainer: Its own copy.

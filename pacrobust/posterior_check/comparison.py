@@ -1,4 +1,4 @@
-"""How long SGD must run for a comparison, and what its record then says."""
+"""Planning how long SGD must run, and comparing its variances with the theory."""
 
 import math
 
@@ -13,7 +13,7 @@ from pacrobust.posterior_check import intervals
 from pacrobust.posterior_check.drift import explain
 from pacrobust.posterior_check.inputs import Inputs
 from pacrobust.posterior_check.prediction import Prediction
-from pacrobust.posterior_check.walk import Route, Walk
+from pacrobust.posterior_check.walk import Walk, WalkPlan
 from pacrobust.results.check import Drop, OrderCheck
 from pacrobust.theory.arguments import Floats
 from pacrobust.theory.epochs import Epochs
@@ -39,7 +39,7 @@ class Comparer:
         self._usable = np.isfinite(self._paper.steady(inputs.curvature, inputs.noise.value))
         curvature = np.nan_to_num(inputs.curvature)
         decay = theory.decay_rate(curvature, lr=dynamics.lr, momentum=dynamics.momentum)
-        # No mode forgets within less than a step, and a rate that rounds to 0 must still divide.
+        # No mode decorrelates in under a step, and a decay that rounds to 0 must still divide.
         self._decay = np.where(self._usable, np.clip(decay, 1e-12, 1), 0.0)
         wanted = _DECAYS / self._decay[self._usable].min(initial=1)
         self._steps = settings.steps or max(
@@ -67,7 +67,7 @@ class Comparer:
             self.notes.append("SGD was not run, since no mode could be compared.")
         return bool(self._resolved.any())
 
-    def plan(self, order: Order, feed: Feed) -> tuple[Route, Prediction]:
+    def plan(self, order: Order, feed: Feed) -> tuple[WalkPlan, Prediction]:
         """Return what SGD is to do under an order of batches, and the formulas for it."""
         epochs, epoch_steps = None, 1
         if order == "reshuffled":
@@ -82,52 +82,52 @@ class Comparer:
                 epochs = Epochs(examples=size, batch_size=feed.batch_size, drop_last=drop_last)
         burn_in = math.ceil(_BURN_IN_DECAYS / self._decay[self._resolved].min())
         lengths = {"epoch_steps": epoch_steps, "burn_in": burn_in, "steps": self._steps}
-        route = Route.of(order, self._dynamics.lr, self._settings, **lengths)
-        return route, attrs.evolve(self._paper, epochs=epochs)
+        plan = WalkPlan.of(order, self._dynamics.lr, self._settings, **lengths)
+        return plan, attrs.evolve(self._paper, epochs=epochs)
 
-    def compare(self, walked: Walk, route: Route, prediction: Prediction) -> OrderCheck:
+    def compare(self, walked: Walk, plan: WalkPlan, prediction: Prediction) -> OrderCheck:
         """Return a walk's variances beside the predicted ones."""
-        inputs, stations = self._inputs, walked.stations
+        inputs, drift_probes = self._inputs, walked.drift_probes
         curvature, noise = inputs.curvature, inputs.noise.value
-        measured = intervals.series_variance(walked.places, self._resolution)
+        measured = intervals.series_variance(walked.positions, self._resolution)
         predicted = inputs.uncertain(
             *(prediction.steady(x, noise) for x in (curvature, inputs.flatter))
         )
-        if not all(station.converged for station in stations):
+        if not all(probe.converged for probe in drift_probes):
             self.notes.append(
-                f"With {route.order} batches, a probe along the way did not converge, so the "
+                f"With {plan.order} batches, a probe along the way did not converge, so the "
                 "drift of λ and γ is rough."
             )
-        if (moving := (trend := _trend(walked.places)) > _MOST_TREND).any():
+        if (moving := (trend := _trend(walked.positions)) > _MOST_TREND).any():
             self.notes.append(
-                f"With {route.order} batches the network has not settled: most of the variance of "
+                f"With {plan.order} batches the network has not settled: most of the variance of "
                 f"{_modes(moving)} is a steady drift, for which no interval allows."
             )
         if (still := ~(measured.value > 0)).any():
-            self.notes.append(f"With {route.order} batches, SGD never moved along {_modes(still)}.")
-        overlaps = [station.overlap for station in stations] or [curvature * np.nan]
+            self.notes.append(f"With {plan.order} batches, SGD never moved along {_modes(still)}.")
+        overlaps = [probe.overlap for probe in drift_probes] or [curvature * np.nan]
         return OrderCheck(
-            steps=route.steps,
-            burn_in=route.burn_in,
+            steps=plan.steps,
+            burn_in=plan.burn_in,
             steady=intervals.compare(measured, predicted, self._risk()),
-            drop=self._drop(walked, route, prediction) if len(route.drops) else None,
-            stages=explain(inputs.eigenvalues, curvature, noise, stations, prediction),
+            drop=self._drop(walked, plan, prediction) if len(plan.drops) else None,
+            stages=explain(inputs.eigenvalues, curvature, noise, drift_probes, prediction),
             overlap=np.mean(overlaps, axis=0),
             trend=trend,
         )
 
-    def _drop(self, walked: Walk, route: Route, prediction: Prediction) -> Drop:
-        resolution = self._resolution.thinned(len(route.drops))
+    def _drop(self, walked: Walk, plan: WalkPlan, prediction: Prediction) -> Drop:
+        resolution = self._resolution.thinned(len(plan.drops))
         by_lag = walked.after_drops.transpose(1, 0, 2)
-        measured = [intervals.series_variance(places, resolution) for places in by_lag]
-        inputs, drops = self._inputs, (route.lr_after, route.drops, route.drop_steps)
+        measured = [intervals.series_variance(positions, resolution) for positions in by_lag]
+        inputs, drops = self._inputs, (plan.lr_after, plan.drops, plan.drop_steps)
         predicted, if_flatter = (
             prediction.through_drop(curvature, inputs.noise.value, *drops)
             for curvature in (inputs.curvature, inputs.flatter)
         )
         return Drop(
-            lr=route.lr_after,
-            branches=len(route.drops),
+            lr=plan.lr_after,
+            branches=len(plan.drops),
             measured=np.array([variance.value for variance in measured]),
             predicted=predicted,
             after={
@@ -139,18 +139,18 @@ class Comparer:
         )
 
     def _risk(self) -> float:
-        """Share the chance of a miss among all intervals (Bonferroni)."""
+        """Return each interval's significance level, with Bonferroni's correction."""
         settings = self._settings
         moments = 1 + (len(set(settings.after_drop)) if settings.drops else 0)
         count = len(settings.orders) * moments * int(self._resolved.sum())
         return (1 - settings.confidence) / count
 
 
-def _trend(places: Floats) -> Floats:
+def _trend(positions: Floats) -> Floats:
     """Return the share of each column's variance that a straight line in time accounts for."""
-    time = np.arange(len(places)) - (len(places) - 1) / 2
+    time = np.arange(len(positions)) - (len(positions) - 1) / 2
     with np.errstate(invalid="ignore", divide="ignore"):
-        share: Floats = (time @ places) ** 2 / (time @ time * len(places) * places.var(0))
+        share: Floats = (time @ positions) ** 2 / (time @ time * len(positions) * positions.var(0))
     return share
 
 

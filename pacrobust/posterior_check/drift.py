@@ -1,4 +1,4 @@
-"""Probes along a chain, which show how far the first probe's figures still describe it."""
+"""Probes along an SGD run, which show how far λ and γ drift from the first probe's."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -27,7 +27,7 @@ _SECANT_BATCHES = 8
 
 
 @attrs.frozen(kw_only=True, eq=False)
-class Station:
+class DriftProbe:
     """What holds at one point of a chain. The directions are the first probe's eigenvectors.
 
     Attributes:
@@ -54,14 +54,14 @@ class Station:
     fresh_noise: Floats
 
 
-def visit(
+def probe_drift(
     chain: Chain,
     first: ProbeResult,
     spread: Floats,
     settings: ProbeSettings,
     order: Order,
     tick: Callable[[], None],
-) -> Station:
+) -> DriftProbe:
     """Probe a chain where it stands, on the first probe's images. `spread` is its σ so far."""
     trainer, step, directions = chain.trainer, chain.context.step, first.vectors
     feed, decay, top = trainer.feed, first.hessian.weight_decay, len(directions)
@@ -86,7 +86,7 @@ def visit(
         own.append(project(directions, chain.gradient(batch, i)).tolist())
         tick()
     pairs = max(2, settings.noise_sample // 4) if order == "reshuffled" else 0
-    return Station(
+    return DriftProbe(
         curvature=leading,
         noise=noise[:top],
         converged=bool((modes.residuals <= settings.tolerance).all()),
@@ -103,16 +103,16 @@ def explain(
     eigenvalues: Floats,
     curvature: Floats,
     noise: Floats,
-    stations: Sequence[Station],
+    drift_probes: Sequence[DriftProbe],
     prediction: Prediction,
 ) -> dict[str, Stage]:
-    """Predict σ² again and again, each time giving up one more of the paper's assumptions.
+    """Predict σ² in stages, each dropping one more of the paper's assumptions.
 
-    `eigenvalues` are the first probe's, and `curvature` is what fresh batches make of them.
+    `eigenvalues` are the first probe's, and `curvature` is their value on fresh batches.
     """
 
     def mean(name: str) -> Floats:
-        values = np.mean([getattr(station, name) for station in stations], axis=0)
+        values = np.mean([getattr(probe, name) for probe in drift_probes], axis=0)
         return np.where(np.isnan(curvature), np.nan, values)
 
     def stage(curvature: Floats, noise: Floats, formulas: Prediction = prediction) -> Stage:
@@ -122,12 +122,12 @@ def explain(
     stages = {"paper": stage(eigenvalues, noise, paper), "sample": stage(curvature, noise, paper)}
     if prediction.epochs:
         stages["reshuffled"] = stage(curvature, noise)
-    if stations:
+    if drift_probes:
         stages["curvature"] = stage(mean("curvature"), noise)
         stages["noise"] = stage(mean("curvature"), mean("noise"))
         stages["vectors"] = stage(mean("fixed_curvature"), mean("fixed_noise"))
         stages["own_gradient"] = stage(mean("own_curvature"), mean("own_noise"))
-    if stations and prediction.epochs:
+    if drift_probes and prediction.epochs:
         own = stages["own_gradient"]
         share = np.minimum(mean("fresh_noise") / np.where(own.noise > 0, own.noise, np.nan), 1)
         predicted = prediction.partly_cancelling(own.curvature, own.noise, share)

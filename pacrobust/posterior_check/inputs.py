@@ -34,7 +34,7 @@ class Inputs:
     def of(
         cls, first: ProbeResult, feed: Feed, batches: int, step: int, progress: Progress
     ) -> "Inputs":
-        """Measure γ on so many batches, and λ, which scatters less, on a quarter as many."""
+        """Measure γ on `batches` batches, and λ, which varies less, on a quarter as many."""
         hessian, known = first.hessian, np.where(first.probe.converged, 1, np.nan)
         fewer = max(8, batches // 4)
         with progress.stage("λ and γ on fresh batches", batches + fewer):

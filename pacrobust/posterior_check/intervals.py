@@ -27,10 +27,10 @@ class Variance:
 
 @attrs.frozen(eq=False)
 class Resolution:
-    """How much a record holds about each mode, if the mode forgets as the theory says.
+    """Each mode's effective sample size, if it decorrelates as the theory says.
 
     Attributes:
-        blocks: Nearly independent stretches. 0 for a mode that is not stable.
+        blocks: Nearly independent blocks, for batch means. 0 for a mode that is not stable.
         samples: The independent samples that would give its variance as well.
     """
 
@@ -39,7 +39,7 @@ class Resolution:
 
     @classmethod
     def of(cls, curvature: Floats, *, lr: float, momentum: float, steps: int) -> "Resolution":
-        """Describe a record of so many steps."""
+        """Return it for a series of `steps` steps."""
         decay = np.clip(theory.decay_rate(curvature, lr=lr, momentum=momentum), 0, 1)
         blocks = np.minimum(steps * decay / DECAYS_IN_BLOCK, MOST_BLOCKS).astype(np.int64)
         step = np.where(decay > 0, lr * curvature, 1)
@@ -57,7 +57,7 @@ class Resolution:
         return self.blocks >= FEWEST_BLOCKS
 
     def thinned(self, count: int) -> "Resolution":
-        """Describe so many of the record's steps, spread over all of it."""
+        """Return it for `count` steps spread evenly over the series."""
         blocks = np.minimum(self.blocks, count // _VALUES_IN_BLOCK)
         return Resolution(blocks, np.minimum(self.samples, count - 1))
 
@@ -105,9 +105,9 @@ def compare(measured: Variance, predicted: Variance, risk: float) -> Comparison:
 
 
 def _variance_of_mean(values: Floats, blocks: int) -> tuple[float, float]:
-    """Return it with its degrees of freedom.
+    """Return the batch-means variance of the mean, with its degrees of freedom.
 
-    A network can remember for longer than its quadratic model does. Whatever correlation is left
+    A network can decorrelate more slowly than its quadratic model. Whatever correlation is left
     between neighbouring blocks therefore lowers their effective number.
     """
     means = _block_means(values, blocks)

@@ -23,7 +23,7 @@ class Prediction:
     epochs: Epochs | None = None
 
     def steady(self, curvature: Floats, noise: Floats) -> Floats:
-        """Return σ² at the fixed rate."""
+        """Return σ² at the fixed learning rate."""
         usable, result = self._usable(curvature, noise), np.full(len(curvature), np.nan)
         sgd: dict[str, Any] = {"lr": self.lr, "momentum": self.momentum}
         if usable.any():
@@ -36,7 +36,7 @@ class Prediction:
         return np.where(result > 0, result, np.nan)
 
     def partly_cancelling(self, curvature: Floats, noise: Floats, fresh_share: Floats) -> Floats:
-        """Return σ² at the fixed rate if a share of γ is drawn afresh at each use of an example."""
+        """Return the steady σ² if a share of γ is drawn afresh at each use of an example."""
         sizes = self.epochs.batch_size / self.epochs.sizes if self.epochs else np.ones(1)
         independent = attrs.evolve(self, epochs=None).steady(curvature, noise * sizes.mean())
         return (1 - fresh_share) * self.steady(curvature, noise) + fresh_share * independent

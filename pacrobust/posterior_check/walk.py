@@ -1,4 +1,4 @@
-"""One run of SGD at a fixed rate, with the drops that branch off it and the probes along it."""
+"""One run of SGD at a fixed learning rate, with the drops and the probes along it."""
 
 import itertools
 import math
@@ -17,12 +17,12 @@ from pacrobust.curvature.probing import ProbeResult
 from pacrobust.curvature.projection import project
 from pacrobust.errors import DivergedError
 from pacrobust.posterior_check.chain import Chain
-from pacrobust.posterior_check.drift import Station, visit
+from pacrobust.posterior_check.drift import DriftProbe, probe_drift
 from pacrobust.theory.arguments import Floats
 
 
 @attrs.frozen(kw_only=True, eq=False)
-class Route:
+class WalkPlan:
     """When a walk does what. Steps are counted from its first, which begins an epoch.
 
     Attributes:
@@ -53,7 +53,7 @@ class Route:
         epoch_steps: int,
         burn_in: int,
         steps: int,
-    ) -> "Route":
+    ) -> "WalkPlan":
         """Spread the drops and probes evenly. Drops end an epoch if there are epochs enough."""
         epochs = math.ceil(steps / epoch_steps)
         steps = epochs * epoch_steps
@@ -75,66 +75,68 @@ class Route:
 
 @attrs.frozen(eq=False)
 class Walk:
-    """Where SGD stood along each eigenvector.
+    """The coordinates of SGD's iterates along each eigenvector.
 
     Attributes:
-        places: (steps, modes), at the fixed rate.
+        positions: (steps, modes), at the fixed learning rate.
         after_drops: (drops, steps after the drop from 0, modes).
-        stations: The probes.
+        drift_probes: The probes.
     """
 
-    places: Floats
+    positions: Floats
     after_drops: Floats
-    stations: list[Station]
+    drift_probes: list[DriftProbe]
 
 
 def walk(
-    chain: Chain, first: ProbeResult, route: Route, settings: ProbeSettings, progress: Progress
+    chain: Chain, first: ProbeResult, plan: WalkPlan, settings: ProbeSettings, progress: Progress
 ) -> Walk:
-    """Take a chain along a route, or raise `DivergedError`."""
-    start, batches = chain.weights(), _batches(chain.trainer.feed, route)
-    places: list[Floats] = []
-    stations: list[Station] = []
+    """Run SGD as planned, or raise `DivergedError`."""
+    start, batches = chain.weights(), _batches(chain.trainer.feed, plan)
+    positions: list[Floats] = []
+    drift_probes: list[DriftProbe] = []
     after_drops = []
 
     def advance(moving: Chain, batch: Batch, lr: float) -> Floats:
-        moving.step(batch, lr, route.order)
+        moving.step(batch, lr, plan.order)
         progress.tick()
-        place = project(first.vectors, moving.weights() - start).cpu().double().numpy()
-        if not np.isfinite(place).all():
-            raise DivergedError(f"It diverged after {len(places)} steps. Check at a lower rate.")
-        return place
+        position = project(first.vectors, moving.weights() - start).cpu().double().numpy()
+        if not np.isfinite(position).all():
+            raise DivergedError(
+                f"It diverged after {len(positions)} steps. Check at a lower learning rate."
+            )
+        return position
 
-    total = route.burn_in + route.steps
-    with progress.stage(f"SGD, {route.order}", total + len(route.drops) * route.drop_steps):
+    total = plan.burn_in + plan.steps
+    with progress.stage(f"SGD, {plan.order}", total + len(plan.drops) * plan.drop_steps):
         for done in range(1, total + 1):
-            places.append(advance(chain, next(batches), route.lr))
-            if done in route.drops:
+            positions.append(advance(chain, next(batches), plan.lr))
+            if done in plan.drops:
                 batches, ahead = itertools.tee(batches)
-                after_drops.append([places[-1], *_drop(chain.branch(), ahead, route, advance)])
+                after_drops.append([positions[-1], *_drop(chain.branch(), ahead, plan, advance)])
                 del ahead  # it would keep every later batch alive
-            if done in route.probes:
-                spread = np.std(places[route.burn_in :], axis=0)
-                with progress.stage(f"probe {len(stations) + 1} of {len(route.probes)}"):
-                    found = visit(chain, first, spread, settings, route.order, progress.tick)
-                stations.append(found)
-    return Walk(np.array(places[route.burn_in :]), np.array(after_drops), stations)
+            if done in plan.probes:
+                spread = np.std(positions[plan.burn_in :], axis=0)
+                with progress.stage(f"probe {len(drift_probes) + 1} of {len(plan.probes)}"):
+                    found = probe_drift(chain, first, spread, settings, plan.order, progress.tick)
+                drift_probes.append(found)
+    return Walk(np.array(positions[plan.burn_in :]), np.array(after_drops), drift_probes)
 
 
 def _drop(
     branch: Chain,
     batches: Iterator[Batch],
-    route: Route,
+    plan: WalkPlan,
     advance: Callable[[Chain, Batch, float], Floats],
 ) -> list[Floats]:
-    return [advance(branch, next(batches), route.lr_after) for _ in range(route.drop_steps)]
+    return [advance(branch, next(batches), plan.lr_after) for _ in range(plan.drop_steps)]
 
 
-def _batches(feed: Feed, route: Route) -> Iterator[Batch]:
-    if route.order == "independent":
+def _batches(feed: Feed, plan: WalkPlan) -> Iterator[Batch]:
+    if plan.order == "independent":
         yield from feed.independent("check")
     for epoch in itertools.count():
-        yield from itertools.islice(feed.epoch("check", epoch), route.epoch_steps)
+        yield from itertools.islice(feed.epoch("check", epoch), plan.epoch_steps)
 
 
 def _middles(count: int, length: int) -> NDArray[np.int64]:

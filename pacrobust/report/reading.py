@@ -40,7 +40,7 @@ def name_in(component: object) -> str:
 
 
 def attack_label(attack: object) -> str:
-    """Spell an attack's table as "pgd-20 objective=cw"."""
+    """Format an attack's table as "pgd-20 objective=cw"."""
     if not isinstance(attack, Mapping):
         return str(attack or "an unstated attack")
     steps = f"-{attack['steps']}" if "steps" in attack else ""
@@ -53,7 +53,7 @@ def attack_label(attack: object) -> str:
 
 
 def threat_of(run: Run) -> str:
-    """Spell the threat of a run's settings."""
+    """Format the threat of a run's settings."""
     norm, radius = lookup(run.config, "threat.norm"), quantity(run.config, "threat.radius")
     return describe_threat(norm, radius) if norm and radius >= 0 else "an unstated threat"
 
@@ -86,7 +86,7 @@ def changes(columns: Columns) -> list[int]:
 
 
 def difference(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
-    """Spell the settings in `after` that are not as in `before`."""
+    """Format the settings in `after` that are not as in `before`."""
     old, new = dict(flatten(before)), dict(flatten(after))
     keys = [key for key in {**old, **new} if old.get(key) != new.get(key)]
     return ", ".join(f"{key} = {new.get(key, 'unset')}" for key in keys)
@@ -121,7 +121,7 @@ def certifying_seconds(run: Run) -> float:
 
 
 def progress(run: Run) -> str:
-    """Spell how far a run has come: "running after 12 of 40 epochs"."""
+    """Format how far a run has come: "running after 12 of 40 epochs"."""
     if only_certifies(run):
         return f"{run.status} after {counted(len(run.certificates), 'certificate')}"
     planned = quantity(run.config, "train.epochs")
@@ -142,17 +142,17 @@ def remarks(run: Run) -> list[str]:
 
 
 def counted(count: int, noun: str) -> str:
-    """Spell "1 seed" or "3 seeds"."""
+    """Format "1 seed" or "3 seeds"."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(words: list[str]) -> str:
-    """Spell "a, b and c"."""
+    """Format "a, b and c"."""
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def hardware(run: Run) -> str:
-    """Spell what a run was trained on, as far as it decides the cost."""
+    """Format what a run was trained on, as far as it decides the cost."""
     places = [run.provenance, *run.provenance.get("moves", [])]
     names = [
         str(place.get("hardware") or "unstated hardware")

@@ -27,8 +27,8 @@ class EstimatedBound:
         estimate: Its parts, as `theory.estimate_bound` gives them.
         hessian_trace: Tr H, weight decay included.
         trace_error: Its standard error on the Hessian's sample. Another sample may differ by more.
-        transient: Whether the modes have their transient σ², the rate having changed within the
-            last epoch's worth of steps, or twice within three.
+        transient: Whether the modes have their transient σ², since the learning rate changed
+            within the last epoch's worth of steps, or twice within three.
         weight_length: ‖w‖.
         parameters: m.
         examples: n.

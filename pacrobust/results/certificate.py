@@ -37,8 +37,8 @@ class Certificate:
         draw_size: The images that each was scored on.
         sampled_risk: Their mean error.
         training_risk: That mean, raised to allow for its sampling.
-        delta: δ, the chance that the images mislead.
-        sampling_delta: δ′, the chance that the draws do.
+        delta: δ, the failure probability over the sample of images.
+        sampling_delta: δ′, the failure probability of the Monte Carlo estimate.
         prior_errors: The mistakes of a trained prior's own network on the certified images.
         prior_bound: The Clopper-Pearson bound on that network's error.
         test_risk: The randomised network's mean error on test images. It is no guarantee.
@@ -130,5 +130,5 @@ class Certificate:
 
 
 def rounded_up(bound: float) -> str:
-    """Spell a bound to four places, never below its value."""
+    """Format a bound to four places, never below its value."""
     return str(decimal.Decimal(bound).quantize(decimal.Decimal("0.0001"), decimal.ROUND_CEILING))

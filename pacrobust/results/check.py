@@ -49,10 +49,10 @@ class Comparison:
 
 @attrs.frozen(kw_only=True, eq=False)
 class Drop:
-    """The variance among copies that each dropped the rate at another step.
+    """The variance among copies that each dropped the learning rate at another step.
 
     Attributes:
-        lr: The rate after the drop.
+        lr: The learning rate after the drop.
         branches: How many copies.
         measured: A row for each step after the drop, from 0.
         predicted: Likewise.
@@ -82,9 +82,9 @@ class OrderCheck:
     Attributes:
         steps: How many were recorded.
         burn_in: How many came before those.
-        steady: The variance at the fixed rate.
+        steady: The variance at the fixed learning rate.
         drop: The variance through a drop, unless `check.drops` is 0.
-        stages: Predictions for the fixed rate. Each gives up one more of the paper's assumptions.
+        stages: Predictions of `steady`. Each drops one more of the paper's assumptions.
         overlap: The share of each eigenvector that lies in the top modes of the later probes.
         trend: The share of the measured variance that is a steady drift of the centre.
     """
@@ -99,7 +99,7 @@ class OrderCheck:
 
     @property
     def comparisons(self) -> list[Comparison]:
-        """The one at the fixed rate, and then those after the drop."""
+        """The one at the fixed learning rate, and then those after the drop."""
         return [self.steady, *(self.drop.after.values() if self.drop else ())]
 
     @property
@@ -138,9 +138,9 @@ class PosteriorCheck:
     """The theory's σ² and ½Tr(HΣ) against a real network.
 
     Attributes:
-        lr: The fixed rate.
+        lr: The fixed learning rate.
         momentum: μ.
-        confidence: The chance that all intervals hold at once.
+        confidence: The joint confidence level of all intervals.
         noise_batches: The batches behind the γ of the predictions.
         noise_error: The relative standard error of that γ. The intervals include it.
         curvature_error: Likewise for their λ, which is measured on fresh batches.
@@ -189,7 +189,7 @@ def _describe(check: PosteriorCheck) -> str:
 
 
 def _verdict(check: PosteriorCheck) -> str:
-    title = f"Posterior check at the rate {check.lr:.4g}:"
+    title = f"Posterior check at the learning rate {check.lr:.4g}:"
     cells = [each for order in check.orders.values() for each in order.comparisons]
     judged = sum(int(np.isfinite(each.low).sum()) for each in cells)
     if not judged:
@@ -213,7 +213,7 @@ def _verdict(check: PosteriorCheck) -> str:
 def _title(name: str, order: OrderCheck) -> str:
     title = f"{ORDERS[name].capitalize()}: {order.steps:,} steps after {order.burn_in:,} to settle"
     if order.drop:
-        title += f", and {order.drop.branches} drops to the rate {order.drop.lr:.4g}"
+        title += f", and {order.drop.branches} drops to the learning rate {order.drop.lr:.4g}"
     return f"{title}."
 
 

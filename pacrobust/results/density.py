@@ -1,4 +1,4 @@
-"""The Hessian's whole spectrum, as Gauss quadrature rules."""
+"""The Hessian's spectral density, as Gauss quadrature rules."""
 
 import math
 

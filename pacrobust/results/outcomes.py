@@ -43,13 +43,13 @@ class Share:
 
 @attrs.frozen(kw_only=True, eq=False)
 class Outcome:
-    """How each image fared, clean or under one attack.
+    """The result for each image, clean or under one attack.
 
     Attributes:
         labels: Each image's class.
         correct: Whether it was classified correctly, both clean and at the attack's point.
         loss: The larger cross-entropy of those two points. It is NaN for every image if the
-            attack left each image once it was wrong, as final attacks do.
+            attack stopped early at each image's first error, as final attacks do.
         attack: The attack's name and options as JSON; empty for clean images.
         seconds: How long it took.
     """

@@ -17,12 +17,12 @@ Floats = NDArray[np.float64]
 
 @attrs.frozen(kw_only=True, eq=False, repr=False)
 class Probe:
-    """The top modes of the loss at one point of training, largest eigenvalue first.
+    """The Hessian's top eigenpairs (modes) at one point of training, largest eigenvalue first.
 
     Attributes:
         eigenvalues: λ, weight decay included.
         residuals: ‖Hv − λv‖/|λ|.
-        converged: Whether the residual is within the tolerance. If not, λ is no answer.
+        converged: Whether the residual is within the tolerance. If not, λ is unreliable.
         spread: How far λ differs between the two halves of the sample; NaN with one batch.
         noise_matrix: Γ, the covariance of a batch's gradient along the eigenvectors.
         variance: The stationary σ² at `lr`; `inf` for an unstable mode, NaN without a formula.
@@ -31,13 +31,13 @@ class Probe:
             if a method makes its epochs in another way.
         stable: Whether 0 < ηλ < 2(1 + μ). False without a formula.
         no_variance: Why there is no σ², or "" if there is one.
-        lr: The rate of the latest step.
+        lr: The learning rate of the latest step.
         diagnostics: How far the noise is from commuting with the Hessian.
         examples: The size of the Hessian's sample.
         noise_batches: The size of the noise's sample.
-        products: How many Hessian products the probe took.
+        products: How many Hessian-vector products the probe took.
         seconds: How long it took.
-        estimated_bound: The whole bound, unless `trace_vectors` is 0.
+        estimated_bound: The estimated PAC-Bayes bound, unless `trace_vectors` is 0.
         density: The spectral density, if it was asked for.
         notes: What could not be measured or may be wrong, and why.
     """

@@ -18,7 +18,7 @@ class Score:
         clean: The outcomes on unperturbed images.
         attacks: The outcomes under each attack, by its label.
         pr: Probabilistic robustness, by the label of its setting.
-        warnings: Signs that the figures look better than the network is.
+        warnings: Signs that robust accuracy is overestimated, such as gradient masking.
         epoch: The epoch of the weights, if they come from a run.
     """
 
@@ -70,7 +70,7 @@ class Score:
 
 
 def describe_threat(norm: str, radius: float) -> str:
-    """Spell a threat as papers do: "L∞ 8/255"."""
+    """Format a threat as papers do: "L∞ 8/255"."""
     levels = radius * 255
     whole = abs(levels - round(levels)) < 1e-9 and round(levels) % 51
     return f"{norm_symbol(norm)} " + (f"{levels:.0f}/255" if whole else f"{radius:g}")

@@ -84,7 +84,9 @@ def schedule(rates: ArrayLike) -> Floats:
     """Return one learning rate for each step."""
     array = real("rates", rates, low=0)
     if array.ndim != 1:
-        raise InputError(f"rates must list one rate for each step, but has shape {array.shape}.")
+        raise InputError(
+            f"rates must list one learning rate for each step, but has shape {array.shape}."
+        )
     return array
 
 

@@ -1,4 +1,4 @@
-"""Clopper-Pearson limits for a success rate: never less confident than stated."""
+"""Clopper-Pearson (exact binomial) confidence limits for a success rate."""
 
 import numpy as np
 from numpy.typing import ArrayLike

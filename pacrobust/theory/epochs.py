@@ -39,22 +39,22 @@ def variance_through_drop(
 ) -> Floats:
     """Return each stable mode's σ² at 0 … `steps` steps after a drop, one row for each.
 
-    The result is a mean over drops that come after `starts` steps of a settled run whose first
+    The result is a mean over drops that come after `starts` steps of a stationary run whose first
     step begins an epoch. `noise` is γ, for batches drawn with replacement.
     """
-    walk, count = _Walk(curvature, noise, momentum, epochs), len(epochs.sizes)
+    recursion, count = _Recursion(curvature, noise, momentum, epochs), len(epochs.sizes)
     shares = np.bincount(starts % count, minlength=count) / len(starts)
-    state, total = walk.settled(lr_before), np.zeros((steps + 1, len(curvature)))
+    state, total = recursion.settled(lr_before), np.zeros((steps + 1, len(curvature)))
     for place in range(count):
         branch = state
         for lag in range(steps + 1 if shares[place] else 0):
             total[lag] += shares[place] * branch[:, 0, 0]
-            branch = walk.step(branch, place + lag, lr_after)
-        state = walk.step(state, place, lr_before)
+            branch = recursion.step(branch, place + lag, lr_after)
+        state = recursion.step(state, place, lr_before)
     return total
 
 
-class _Walk:
+class _Recursion:
     """Steps the covariances of (w, h, s), which are held as (modes, 3, 3)."""
 
     def __init__(self, curvature: Floats, noise: Floats, momentum: float, epochs: Epochs) -> None:

@@ -1,4 +1,4 @@
-"""The whole bound for a network, estimated from its top modes and its Hessian's trace."""
+"""A network's PAC-Bayes bound, estimated from its top modes and its Hessian's trace."""
 
 import math
 from typing import Literal, TypeAlias

@@ -70,7 +70,7 @@ def propagate_state(
     momentum: float,
     start: State | None = None,
 ) -> State:
-    """Apply mean ← A·mean and S ← A S Aᵀ + G C Gᵀ once for each rate.
+    """Apply mean ← A·mean and S ← A S Aᵀ + G C Gᵀ once for each learning rate.
 
     Args:
         hessian: H. Its modes need not be stable.
@@ -94,7 +94,9 @@ def propagate_state(
             mean = move @ mean
             covariance = move @ covariance @ move.T + gain @ injected @ gain.T
     if not (np.isfinite(mean).all() and np.isfinite(covariance).all()):
-        raise DivergedError("The state overflowed: a mode is unstable at these rates. Lower them.")
+        raise DivergedError(
+            "The state overflowed: a mode is unstable at these learning rates. Lower them."
+        )
     return State(mean, covariance)
 
 

@@ -26,12 +26,12 @@ class MaurerBound:
 
 
 def kl_inverse(rate: float, budget: float) -> float:
-    """Return the largest p with kl(rate‖p) ≤ budget, for the KL between two coins."""
+    """Return the largest p with kl(rate‖p) ≤ budget, for the binary KL divergence."""
     rate, budget = arguments.number("rate", rate, high=1), arguments.number("budget", budget)
     low, high = rate, (1.0 if budget else rate)
     # Bisection, since it can end on the side of the root that keeps a bound true.
     while low < (middle := (low + high) / 2) < high:
-        low, high = (middle, high) if _coin_kl(rate, middle) <= budget else (low, middle)
+        low, high = (middle, high) if _binary_kl(rate, middle) <= budget else (low, middle)
     return high
 
 
@@ -53,10 +53,10 @@ def maurer_bound(
         examples: n.
         draws: The number N of weight draws behind `training_risk`, each scored on a batch of its
             own; the risk is then raised to kl⁻¹(training risk, ln(J/δ′)/N). `None` if it is exact.
-        delta: δ, the chance that the examples mislead.
-        sampling_delta: δ′, the chance that the draws do.
+        delta: δ, the failure probability over the sample of examples.
+        sampling_delta: δ′, the failure probability of the Monte Carlo estimate.
         priors: J, the number of priors that this one was chosen from. The best of J bounds is also
-            the best of J sampled risks, so both chances are shared out.
+            the best of J sampled risks, so the union bound covers both.
     """
     risk = arguments.number("training_risk", training_risk, high=1)
     size, tried = arguments.count("examples", examples, low=1), _log_priors(priors)
@@ -83,7 +83,7 @@ def _log_priors(priors: int) -> float:
     return math.log(arguments.count("priors", priors, low=1))
 
 
-def _coin_kl(q: float, p: float) -> float:
+def _binary_kl(q: float, p: float) -> float:
     """Return kl(q‖p) for q < p < 1, without losing the digits of a small p − q."""
     heads = q * (math.log1p((p - q) / q) if p < 2 * q else math.log(p) - math.log(q)) if q else 0
     return (1 - q) * math.log1p((p - q) / (1 - p)) - heads

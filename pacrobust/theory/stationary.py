@@ -1,4 +1,4 @@
-"""Where heavy-ball SGD settles along one mode of a quadratic loss.
+"""The stationary distribution of heavy-ball SGD along one mode of a quadratic loss.
 
 The step is g = λw + ξ, h ← μh + g, w ← w − ηh, and the noise ξ has variance γ.
 """
@@ -29,7 +29,7 @@ class Moments:
 def is_stable(curvature: ArrayLike, *, lr: float, momentum: float) -> Mask:
     """Tell which modes keep a bounded variance: those with λ > 0 and ηλ < 2(1 + μ).
 
-    A rate of 0 is not instability.
+    A learning rate of 0 is not instability.
     """
     values = arguments.real("curvature", curvature)
     lr, momentum = arguments.number("lr", lr), arguments.damping(momentum)
@@ -39,7 +39,7 @@ def is_stable(curvature: ArrayLike, *, lr: float, momentum: float) -> Mask:
 def stationary_moments(
     curvature: ArrayLike, noise: ArrayLike, *, lr: float, momentum: float
 ) -> Moments:
-    """Return the moments that each mode settles to.
+    """Return each mode's stationary moments.
 
     With D = (1 − μ)(2(1 + μ) − ηλ): Var w = ηγ(1 + μ)/(λD), Cov(w, h) = −ηγ/D and
     Var h = 2γ/D. All three are `inf` for an unstable mode.

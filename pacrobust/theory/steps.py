@@ -2,7 +2,7 @@
 
 Two such maps compose into a third, so k equal steps cost log k products and a whole schedule
 folds pairwise. Nothing is divided and only covariances are added, which keeps the result accurate
-at critical damping, on flat modes and at a rate of 0.
+at critical damping, on flat modes and at a learning rate of 0.
 """
 
 import attrs

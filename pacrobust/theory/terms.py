@@ -20,7 +20,7 @@ class BoundTerms:
     Attributes:
         trace: Σλσ².
         entropy: −Σ ln σ².
-        net_entropy: −Σ ln(σ²/η), without the part that the rate alone explains. None at η = 0.
+        net_entropy: −Σ ln(σ²/η), without the learning rate's own part. None at η = 0.
         modes: How many modes were summed.
         left_out: How many were not, being unstable or without variance.
     """

@@ -21,7 +21,7 @@ def transient_variance(
     """Return σ² after `steps` steps at `lr_after`, from the stationary state at `lr_before`.
 
     This is the dynamics paper's Theorem B.1, in a form that also holds at critical damping.
-    A mode's result is `inf` unless it is stable under both rates.
+    A mode's result is `inf` unless it is stable at both learning rates.
     """
     return _from_stationary(
         curvature,
@@ -36,7 +36,7 @@ def transient_variance(
 def scheduled_variance(
     curvature: ArrayLike, noise: ArrayLike, *, rates: ArrayLike, momentum: float
 ) -> Floats:
-    """Return σ² at the end of any schedule, given the rate of every step taken so far.
+    """Return σ² at the end of any schedule, given the learning rate of every step so far.
 
     Each mode is taken to be stationary when the schedule first reaches its peak, so a warm-up
     before that step has no effect. A mode that is unstable at the peak gets `inf`. If no step

@@ -1,1 +1,1 @@
-"""The loop, the optimiser, the schedule and weight averaging, with no branch for any method."""
+"""The training loop, optimiser, learning rate schedule and EMA, the same for every method."""

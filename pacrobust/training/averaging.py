@@ -1,4 +1,4 @@
-"""An exponential moving average of weights and buffers."""
+"""An exponential moving average (EMA) of weights and buffers."""
 
 import torch
 
@@ -6,7 +6,7 @@ from pacrobust.core.network import Network
 
 
 class Average:
-    """A copy of a network that trails it."""
+    """The EMA copy of a network."""
 
     def __init__(self, network: Network, decay: float) -> None:
         self.network = network.measuring_copy().requires_grad_(False)
@@ -14,7 +14,7 @@ class Average:
 
     @torch.no_grad()
     def update(self, network: Network, step: int) -> None:
-        """Move towards the network after a step, counted from 0.
+        """Update the EMA after a step, counted from 0.
 
         The decay starts low, or the average of a short run would be mostly its initialisation.
         """

@@ -29,8 +29,8 @@ _SAME_IN_EVERY_STEP = ("threat", "generator", "statistics", "float32")
 class CapturedPerturb:
     """Stands in for `perturb`, with one recording for each shape of batch.
 
-    A replay draws the random numbers that a plain call would. A recording repeats the device's
-    work and no Python, so a method that needs Python in each step is called plainly, with a
+    A replay draws the random numbers that an eager call would. A recording repeats the device's
+    work and no Python, so a method that needs Python in each step runs eagerly, with a
     warning.
     """
 
@@ -102,7 +102,7 @@ def record(work: Work, generator: torch.Generator) -> Work:
 
 
 class _UnrepeatableError(Exception):
-    """Why a replay would not do what a plain call does."""
+    """Why a replay would not do what an eager call does."""
 
 
 @attrs.frozen

@@ -9,7 +9,7 @@ _ONE_CYCLE_RISE = 0.4
 
 
 def learning_rates(settings: TrainSettings, steps_per_epoch: int) -> NDArray[np.float64]:
-    """Return one rate for each step of the whole run."""
+    """Return one learning rate for each step of the whole run."""
     total = settings.epochs * steps_per_epoch
     steps = np.arange(total)
     warmup = round(settings.warmup * steps_per_epoch)
@@ -25,7 +25,7 @@ def learning_rates(settings: TrainSettings, steps_per_epoch: int) -> NDArray[np.
 
 
 def drops_within(settings: TrainSettings) -> list[int]:
-    """Return the epochs of the run that are the first at a lower rate."""
+    """Return the epochs of the run that are the first at a lower learning rate."""
     if settings.schedule != "step" or settings.drop_factor == 1:
         return []
     return [drop for drop in settings.drops if drop < settings.epochs]

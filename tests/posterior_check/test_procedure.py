@@ -230,7 +230,7 @@ def test_the_check_repeats_and_leaves_the_model_and_the_generators_alone():
     assert without_timings(first.check.document()) == without_timings(second.check.document())
     assert first.check.orders["reshuffled"].drop.measured.shape == (3, 2)
     assert {rise.posterior for rise in first.check.rises} == {"modes", "whole"}
-    assert "Posterior check at the rate 0.1" in repr(first)
+    assert "Posterior check at the learning rate 0.1" in repr(first)
     assert probed(model).check is None
 
 

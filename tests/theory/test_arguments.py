@@ -87,7 +87,7 @@ def test_every_argument_refuses_what_is_not_a_number_by_name(function, bad):
         ("stationary_variance", {"momentum": 1}, "momentum must be below 1"),
         ("transient_variance", {"steps": -1}, "steps cannot be negative"),
         ("transient_variance", {"steps": 2.5}, "whole number"),
-        ("scheduled_variance", {"rates": 0.1}, "one rate for each step"),
+        ("scheduled_variance", {"rates": 0.1}, "one learning rate for each step"),
         ("reshuffled_variance", {"batch_size": 200, "drop_last": True}, "no batch of 200"),
         ("stationary_covariance", {"hessian": [1, 2]}, "must be a square matrix"),
         ("stationary_covariance", {"hessian": [[1, 1], [0, 1]]}, "must be symmetric"),

@@ -19,7 +19,8 @@ from pacrobust.testing import effects
 from pacrobust.testing.case import Case, Checks
 from pacrobust.testing.derivatives import check_second_derivatives
 from pacrobust.testing.geometry import check_points
-from pacrobust.testing.rehearsal import (
+from pacrobust.testing.samples import L2, LINF
+from pacrobust.testing.tiny_run import (
     BATCH_SIZE,
     EPOCHS,
     new_trainer,
@@ -27,7 +28,6 @@ from pacrobust.testing.rehearsal import (
     perturbed,
     train_until,
 )
-from pacrobust.testing.samples import L2, LINF
 from pacrobust.testing.verdicts import FaultError
 from pacrobust.training.trainer import Trainer
 

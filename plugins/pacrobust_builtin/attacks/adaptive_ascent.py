@@ -8,9 +8,9 @@ import attrs
 import torch
 from torch import Tensor
 
-from pacrobust_builtin.attacks.landscape import Landscape, Visit, choose, each
+from pacrobust_builtin.attacks.problem import Iterate, Problem, choose, per_example
 
-_NEW_STEP = 0.75  # α; the rest of a move repeats the move before
+_NEW_STEP = 0.75  # α; the rest of a move is momentum
 _RISING = 0.75  # ρ, the share of steps that must raise the objective
 
 
@@ -27,30 +27,30 @@ def checkpoints(steps: int) -> dict[int, int]:
 
 
 def adaptive_ascent(
-    landscape: Landscape, start: Tensor, rows: Tensor, steps: int, *, stop_early: bool
-) -> Iterator[Visit]:
+    problem: Problem, start: Tensor, rows: Tensor, steps: int, *, stop_early: bool
+) -> Iterator[Iterate]:
     """Yield the start and every iterate. With `stop_early`, misclassified examples leave."""
     reviews = checkpoints(steps)
-    climbers = None
+    state = None
     points = start
     for step in range(steps + 1):
-        visit = landscape.visit(points, rows, differentiable=step < steps)
-        yield visit
-        if step == steps or (stop_early and visit.wrong.all()):
+        iterate = problem.evaluate(points, rows, differentiable=step < steps)
+        yield iterate
+        if step == steps or (stop_early and iterate.wrong.all()):
             return
-        if climbers is None:
-            climbers = _Climbers.starting(visit, 2 * landscape.threat.radius)
+        if state is None:
+            state = _ApgdState.starting(iterate, 2 * problem.threat.radius)
         else:
-            climbers.arrive(visit)
-        if stop_early and visit.wrong.any():
-            climbers = climbers.select((~visit.wrong).nonzero()[:, 0])
+            state.arrive(iterate)
+        if stop_early and iterate.wrong.any():
+            state = state.select((~iterate.wrong).nonzero()[:, 0])
         if step in reviews:
-            climbers.review(reviews[step])
-        points, rows = climbers.move(landscape, _NEW_STEP if step else 1.0), climbers.rows
+            state.review(reviews[step])
+        points, rows = state.move(problem, _NEW_STEP if step else 1.0), state.rows
 
 
 @attrs.define(kw_only=True, eq=False)
-class _Climbers:
+class _ApgdState:
     """The state of the examples that are still searching; each field has a row for each."""
 
     rows: Tensor
@@ -66,36 +66,36 @@ class _Climbers:
     excused: Tensor  # the last review halved the step, or a new best has been found since
 
     @classmethod
-    def starting(cls, visit: Visit, step_size: float) -> Self:
-        gradient = visit.gradient()
+    def starting(cls, iterate: Iterate, step_size: float) -> Self:
+        gradient = iterate.gradient()
         return cls(
-            rows=visit.rows,
-            points=visit.points,
-            previous=visit.points,
+            rows=iterate.rows,
+            points=iterate.points,
+            previous=iterate.points,
             gradient=gradient,
-            values=visit.values,
-            best_points=visit.points,
+            values=iterate.values,
+            best_points=iterate.points,
             best_gradient=gradient,
-            best_values=visit.values,
-            step_size=visit.points.new_full(visit.rows.shape, step_size),
-            rises=torch.zeros_like(visit.rows),
-            excused=torch.ones_like(visit.wrong),
+            best_values=iterate.values,
+            step_size=iterate.points.new_full(iterate.rows.shape, step_size),
+            rises=torch.zeros_like(iterate.rows),
+            excused=torch.ones_like(iterate.wrong),
         )
 
     def select(self, positions: Tensor) -> Self:
         fields = attrs.asdict(self, recurse=False)
         return type(self)(**{name: x.index_select(0, positions) for name, x in fields.items()})
 
-    def move(self, landscape: Landscape, weight: float) -> Tensor:
-        size = each(self.step_size, self.points)
-        stepped = landscape.step(self.points, self.rows, self.gradient, size)
+    def move(self, problem: Problem, weight: float) -> Tensor:
+        size = per_example(self.step_size, self.points)
+        stepped = problem.step(self.points, self.rows, self.gradient, size)
         moved = self.points.mul(2).sub_(self.previous).lerp_(stepped, weight)
-        return landscape.threat.project(moved, landscape.centres(self.rows))
+        return problem.threat.project(moved, problem.centres(self.rows))
 
-    def arrive(self, visit: Visit) -> None:
-        self.rises = self.rises + (visit.values > self.values)
-        self.previous, self.points = self.points, visit.points
-        self.values, self.gradient = visit.values, visit.gradient()
+    def arrive(self, iterate: Iterate) -> None:
+        self.rises = self.rises + (iterate.values > self.values)
+        self.previous, self.points = self.points, iterate.points
+        self.values, self.gradient = iterate.values, iterate.gradient()
         improved = self.values > self.best_values
         self.best_points = choose(improved, self.points, self.best_points)
         self.best_gradient = choose(improved, self.gradient, self.best_gradient)

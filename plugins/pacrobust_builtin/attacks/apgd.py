@@ -10,8 +10,8 @@ from torch import Tensor, nn
 import pacrobust as pr
 from pacrobust_builtin.attacks import objectives
 from pacrobust_builtin.attacks.adaptive_ascent import adaptive_ascent
-from pacrobust_builtin.attacks.landscape import Landscape, Visit, WorstCase
 from pacrobust_builtin.attacks.norms import require_norm
+from pacrobust_builtin.attacks.problem import Iterate, Problem, WorstCase
 
 
 @attrs.frozen(kw_only=True)
@@ -47,31 +47,31 @@ class Apgd(pr.Attack):
     ) -> Tensor:
         require_norm("apgd", threat, "linf", "l2")
         # Different losses cannot be compared, so all points are ranked by one objective.
-        ranking = Landscape(model, images, labels, threat, objective or objectives.log_odds(labels))
+        ranking = Problem(model, images, labels, threat, objective or objectives.log_odds(labels))
         evaluating = objective is None or stop_early
         worst = WorstCase(images)
 
-        def offer(visit: Visit) -> None:
-            values = ranking.objective(visit.logits, visit.rows).detach()
-            worst.offer(visit.rows, visit.points, values, visit.wrong & evaluating)
+        def offer(iterate: Iterate) -> None:
+            values = ranking.objective(iterate.logits, iterate.rows).detach()
+            worst.offer(iterate.rows, iterate.points, values, iterate.wrong & evaluating)
 
         if objective is None:
-            clean = ranking.visit(images, ranking.all_rows(), differentiable=False)
+            clean = ranking.evaluate(images, ranking.all_rows(), differentiable=False)
             offer(clean)
-            climbed = list(self._objectives(clean.logits, labels))
+            maximised = list(self._objectives(clean.logits, labels))
         else:
-            climbed = [objective]
-        for loss in climbed * self.restarts:
+            maximised = [objective]
+        for loss in maximised * self.restarts:
             rows = worst.unbroken() if stop_early else ranking.all_rows()
             if not len(rows):
                 break
-            landscape = attrs.evolve(ranking, objective=loss)
+            problem = attrs.evolve(ranking, objective=loss)
             start = threat.sample(images, generator)[rows]
-            for visit in adaptive_ascent(landscape, start, rows, self.steps, stop_early=stop_early):
+            for iterate in adaptive_ascent(problem, start, rows, self.steps, stop_early=stop_early):
                 if stop_early:
-                    worst.offer_wrong(visit)
+                    worst.offer_wrong(iterate)
                 else:
-                    offer(visit)
+                    offer(iterate)
         return worst.points
 
     def _objectives(self, logits: Tensor, labels: Tensor) -> Iterator[pr.Objective]:

@@ -6,27 +6,27 @@ import attrs
 import torch
 from torch import Tensor
 
-from pacrobust_builtin.attacks.landscape import Landscape, WorstCase
+from pacrobust_builtin.attacks.problem import Problem, WorstCase
 
 _CACHED_BATCH = 128  # on a CPU, larger batches only fall out of its caches
 
 
 @attrs.frozen(eq=False)
 class Ascent:
-    """A number of equal steps up a landscape, from each of several starts."""
+    """PGD on a problem: a number of equal steps from each of several starts."""
 
-    landscape: Landscape
+    problem: Problem
     steps: int
     step_size: float
 
     def last_point(self, starts: Sequence[Tensor]) -> Tensor:
         """Return the last iterate; of several starts, the one that ends highest."""
-        rows = self.landscape.all_rows()
+        rows = self.problem.all_rows()
         if len(starts) == 1:
-            return self._climb(starts[0], rows)
-        highest = WorstCase(self.landscape.images)
+            return self._ascend(starts[0], rows)
+        highest = WorstCase(self.problem.images)
         for start in starts:
-            end = self.landscape.visit(self._climb(start, rows), rows, differentiable=False)
+            end = self.problem.evaluate(self._ascend(start, rows), rows, differentiable=False)
             highest.offer(rows, end.points, end.values, torch.zeros_like(end.wrong))
         return highest.points
 
@@ -34,30 +34,30 @@ class Ascent:
         """Return the worst of all the iterates, the starts and the ends included."""
         if stop_early:
             return self._first_wrong_point(starts)
-        worst, rows = WorstCase(self.landscape.images), self.landscape.all_rows()
+        worst, rows = WorstCase(self.problem.images), self.problem.all_rows()
         for points in starts:
             for left in range(self.steps, -1, -1):
-                visit = self.landscape.visit(points, rows, differentiable=left > 0)
-                worst.offer(rows, points, visit.values, visit.wrong)
+                iterate = self.problem.evaluate(points, rows, differentiable=left > 0)
+                worst.offer(rows, points, iterate.values, iterate.wrong)
                 if left:
-                    points = self.landscape.step(points, rows, visit.gradient(), self.step_size)
+                    points = self.problem.step(points, rows, iterate.gradient(), self.step_size)
         return worst.points
 
-    def _climb(self, points: Tensor, rows: Tensor) -> Tensor:
+    def _ascend(self, points: Tensor, rows: Tensor) -> Tensor:
         for _ in range(self.steps):
-            gradient = self.landscape.visit(points, rows).gradient()
-            points = self.landscape.step(points, rows, gradient, self.step_size)
+            gradient = self.problem.evaluate(points, rows).gradient()
+            points = self.problem.step(points, rows, gradient, self.step_size)
         return points
 
     def _first_wrong_point(self, starts: Sequence[Tensor]) -> Tensor:
         """Return the first misclassified iterate, or else the end that is highest."""
         if len(starts) == 1:
-            return self._advance(starts[0], self.landscape.all_rows())[0]
-        worst = WorstCase(self.landscape.images)
+            return self._advance(starts[0], self.problem.all_rows())[0]
+        worst = WorstCase(self.problem.images)
         for start in starts:
             if len(rows := worst.unbroken()):
                 points, broken = self._advance(start, rows)
-                end = self.landscape.visit(points[rows], rows, differentiable=False)
+                end = self.problem.evaluate(points[rows], rows, differentiable=False)
                 worst.offer(rows, end.points, end.values, end.wrong | broken[rows])
         return worst.points
 
@@ -73,10 +73,12 @@ class Ascent:
             joining, waiting = waiting[: room - len(active)], waiting[room - len(active) :]
             active = torch.cat([active, joining])
             taken = torch.cat([taken, torch.zeros_like(joining)]) + 1
-            visit = self.landscape.visit(points.index_select(0, active), active)
-            broken[active] = visit.wrong
-            if len(right := (~visit.wrong).nonzero()[:, 0]):
-                moved = self.landscape.step(visit.points, active, visit.gradient(), self.step_size)
+            iterate = self.problem.evaluate(points.index_select(0, active), active)
+            broken[active] = iterate.wrong
+            if len(right := (~iterate.wrong).nonzero()[:, 0]):
+                moved = self.problem.step(
+                    iterate.points, active, iterate.gradient(), self.step_size
+                )
                 points.index_copy_(0, active[right], moved.index_select(0, right))
             staying = right[taken[right] < self.steps]
             active, taken = active[staying], taken[staying]

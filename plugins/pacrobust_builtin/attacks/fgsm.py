@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 import pacrobust as pr
 from pacrobust_builtin.attacks.ascent import Ascent
-from pacrobust_builtin.attacks.landscape import Landscape
 from pacrobust_builtin.attacks.objectives import log_odds
+from pacrobust_builtin.attacks.problem import Problem
 
 
 @attrs.frozen(kw_only=True)
@@ -37,8 +37,8 @@ class Fgsm(pr.Attack):
         objective: pr.Objective | None = None,
         stop_early: bool = False,
     ) -> Tensor:
-        landscape = Landscape(model, images, labels, threat, objective or log_odds(labels))
-        ascent = Ascent(landscape, 1, threat.radius * (1.25 if self.random_start else 1))
+        problem = Problem(model, images, labels, threat, objective or log_odds(labels))
+        ascent = Ascent(problem, 1, threat.radius * (1.25 if self.random_start else 1))
         start = threat.sample(images, generator) if self.random_start else images
         if objective is None or stop_early:
             return ascent.worst_point([start], stop_early=stop_early)

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 import pacrobust as pr
 from pacrobust_builtin.attacks.ascent import Ascent
-from pacrobust_builtin.attacks.landscape import Landscape
 from pacrobust_builtin.attacks.objectives import cross_entropy, log_odds, margin
+from pacrobust_builtin.attacks.problem import Problem
 
 
 @attrs.frozen(kw_only=True)
@@ -51,8 +51,8 @@ class Pgd(pr.Attack):
         objective: pr.Objective | None = None,
         stop_early: bool = False,
     ) -> Tensor:
-        landscape = Landscape(model, images, labels, threat, self._objective(labels, objective))
-        ascent = Ascent(landscape, self.steps, self._step_size(threat))
+        problem = Problem(model, images, labels, threat, self._objective(labels, objective))
+        ascent = Ascent(problem, self.steps, self._step_size(threat))
         starts = [self._start(images, threat, generator) for _ in range(self.restarts)]
         if objective is None or stop_early:
             return ascent.worst_point(starts, stop_early=stop_early)

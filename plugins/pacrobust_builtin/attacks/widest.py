@@ -9,8 +9,8 @@ from torch import Tensor, nn
 import pacrobust as pr
 from pacrobust_builtin.attacks.ascent import Ascent
 from pacrobust_builtin.attacks.descent import Descent
-from pacrobust_builtin.attacks.landscape import Landscape, WorstCase
 from pacrobust_builtin.attacks.objectives import log_odds
+from pacrobust_builtin.attacks.problem import Problem, WorstCase
 
 _PUBLISHED_RADIUS = 8 / 255
 _PLAIN_STEPS = 10
@@ -18,7 +18,7 @@ _PLAIN_STEPS = 10
 
 @attrs.frozen(kw_only=True)
 class Widest(pr.Attack):
-    """Makes candidates by PGD, and keeps the one that lies farthest from the decision boundary.
+    """Makes candidates by PGD, and keeps the one farthest from the decision boundary.
 
     The defaults follow the paper's text. The suite `pr-cifar10-code` has its authors' code.
     """
@@ -83,20 +83,20 @@ class Widest(pr.Attack):
         objective: pr.Objective | None = None,
         stop_early: bool = False,
     ) -> Tensor:
-        landscape = Landscape(model, images, labels, threat, objective or log_odds(labels))
-        rows = landscape.all_rows()
-        ascents = self._ascents(landscape, generator)
+        problem = Problem(model, images, labels, threat, objective or log_odds(labels))
+        rows = problem.all_rows()
+        ascents = self._ascents(problem, generator)
         ends = []
         for ascent in ascents:
-            start = [ascent.landscape.threat.sample(images, generator)]
+            start = [ascent.problem.threat.sample(images, generator)]
             if objective is None:
                 points = ascent.worst_point(start, stop_early=False)
             else:
                 points = ascent.last_point(start)
-            ends.append(landscape.visit(points, rows, differentiable=False))
+            ends.append(problem.evaluate(points, rows, differentiable=False))
         candidates = torch.stack([end.points for end in ends])
         wrong = torch.stack([end.wrong for end in ends])
-        way = self._descent(landscape, ascents).ends(candidates, wrong) - candidates
+        way = self._descent(problem, ascents).ends(candidates, wrong) - candidates
         order = {"l2": 2, "linf": torch.inf}[self.distance]
         widths = torch.linalg.vector_norm(way.flatten(2), order, dim=2)
         # An evaluation must return a misclassified point if it met one, even one of no width.
@@ -108,8 +108,8 @@ class Widest(pr.Attack):
             widest.offer(rows, end.points, torch.where(end.wrong, width, otherwise), end.wrong)
         return widest.points
 
-    def _ascents(self, landscape: Landscape, generator: torch.Generator) -> list[Ascent]:
-        drawn, threat = landscape.images.new_empty(self.candidates), landscape.threat
+    def _ascents(self, problem: Problem, generator: torch.Generator) -> list[Ascent]:
+        drawn, threat = problem.images.new_empty(self.candidates), problem.threat
         sizes = drawn.uniform_(*self.scaled_step_size, generator=generator).tolist()
         counts = drawn.random_(self.steps[0], self.steps[1] + 1, generator=generator).tolist()
         shares = [self.radius_share[0]] * self.candidates
@@ -117,17 +117,17 @@ class Widest(pr.Attack):
             shares = drawn.uniform_(*self.radius_share, generator=generator).tolist()
         ascents = [
             Ascent(
-                attrs.evolve(landscape, threat=attrs.evolve(threat, radius=share * threat.radius)),
+                attrs.evolve(problem, threat=attrs.evolve(threat, radius=share * threat.radius)),
                 int(count),
                 size * (threat.radius / _PUBLISHED_RADIUS),
             )
             for count, size, share in zip(counts, sizes, shares, strict=True)
         ]
         if self.pgd_first:
-            ascents[0] = Ascent(landscape, _PLAIN_STEPS, threat.radius / 4)
+            ascents[0] = Ascent(problem, _PLAIN_STEPS, threat.radius / 4)
         return ascents
 
-    def _descent(self, landscape: Landscape, ascents: list[Ascent]) -> Descent:
-        common = (self.scaled_descent_step or 0) * (landscape.threat.radius / _PUBLISHED_RADIUS)
-        sizes = landscape.images.new_tensor([common or ascent.step_size for ascent in ascents])
-        return Descent(landscape, self.descent_steps, sizes, self.descent_until)
+    def _descent(self, problem: Problem, ascents: list[Ascent]) -> Descent:
+        common = (self.scaled_descent_step or 0) * (problem.threat.radius / _PUBLISHED_RADIUS)
+        sizes = problem.images.new_tensor([common or ascent.step_size for ascent in ascents])
+        return Descent(problem, self.descent_steps, sizes, self.descent_until)

@@ -6,12 +6,12 @@ from torch import Tensor
 import pacrobust as pr
 
 _COLUMNS_AT_ONCE = 1 << 14
-_STRETCH = 1 << 18  # in one piece, a float32 product of 67 million terms is 1% short
+_CHUNK = 1 << 18  # in one piece, a float32 product of 67 million terms is 1% short
 
 
 def length(vector: Tensor) -> float:
     """Return a vector's norm. torch's own loses digits over millions of float32 terms."""
-    return float(torch.stack([part.square().sum() for part in vector.split(_STRETCH)]).sum().sqrt())
+    return float(torch.stack([part.square().sum() for part in vector.split(_CHUNK)]).sum().sqrt())
 
 
 def orthogonalize(vector: Tensor, rows: Tensor) -> Tensor:
@@ -20,10 +20,10 @@ def orthogonalize(vector: Tensor, rows: Tensor) -> Tensor:
     One pass of Gram-Schmidt leaves an error as large as what it cancelled; two are enough.
     """
     components = torch.zeros(len(rows), dtype=vector.dtype, device=vector.device)
-    stretches = list(zip(rows.split(_STRETCH, 1), vector.split(_STRETCH), strict=True))
+    chunks = list(zip(rows.split(_CHUNK, 1), vector.split(_CHUNK), strict=True))
     for _ in range(2):
-        part = torch.stack([left @ right for left, right in stretches]).sum(0)
-        for left, right in stretches:
+        part = torch.stack([left @ right for left, right in chunks]).sum(0)
+        for left, right in chunks:
             right.sub_(part @ left)
         components += part
     return components

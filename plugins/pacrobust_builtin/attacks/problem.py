@@ -1,4 +1,4 @@
-"""An objective as a function of the images, and the worst points found on it."""
+"""The maximisation that an attack solves, and the worst case found so far."""
 
 import attrs
 import torch
@@ -9,7 +9,7 @@ from pacrobust_builtin.attacks.objectives import desaturate
 
 
 @attrs.frozen(eq=False)
-class Visit:
+class Iterate:
     """One forward pass: points for some rows of the batch, their objective, and the verdicts."""
 
     rows: Tensor
@@ -22,7 +22,7 @@ class Visit:
 
     @property
     def logits(self) -> Tensor:
-        """The model's answers."""
+        """The model's outputs, detached."""
         return self._logits.detach()
 
     @torch.enable_grad()
@@ -38,8 +38,8 @@ class Visit:
 
 
 @attrs.frozen(eq=False)
-class Landscape:
-    """What an attack climbs: an objective of the model's logits, in a ball around each image."""
+class Problem:
+    """What an attack maximises: an objective of the model's logits, in a ball around each image."""
 
     model: nn.Module
     images: Tensor
@@ -48,17 +48,17 @@ class Landscape:
     objective: pr.Objective
 
     def all_rows(self) -> Tensor:
-        """Return the number of every row."""
+        """Return the index of every row."""
         return torch.arange(len(self.images), device=self.images.device)
 
-    def visit(self, points: Tensor, rows: Tensor, *, differentiable: bool = True) -> Visit:
+    def evaluate(self, points: Tensor, rows: Tensor, *, differentiable: bool = True) -> Iterate:
         """Run the model on one point for each of these rows."""
         inputs = points.detach().requires_grad_(differentiable)
         with torch.set_grad_enabled(differentiable):
             logits = self.model(inputs)
             values = self.objective(logits, rows)
         wrong = logits.argmax(1) != self.labels[rows]
-        return Visit(rows, points, values.detach(), wrong, inputs, logits, values)
+        return Iterate(rows, points, values.detach(), wrong, inputs, logits, values)
 
     def step(self, points: Tensor, rows: Tensor, gradient: Tensor, size: float | Tensor) -> Tensor:
         """Move each point along its gradient, and back into its ball."""
@@ -98,23 +98,26 @@ class WorstCase:
         self.values[rows] = torch.where(worse, values.to(held.dtype), held)
         self.broken[rows] = broken | wrong
 
-    def offer_wrong(self, visit: Visit) -> None:
-        """Keep a visit's misclassified points, of rows not yet broken. It waits for the device."""
-        if len(found := visit.wrong.nonzero()[:, 0]):
+    def offer_wrong(self, iterate: Iterate) -> None:
+        """Keep an iterate's misclassified points, of rows not yet broken. It syncs the device."""
+        if len(found := iterate.wrong.nonzero()[:, 0]):
             self.offer(
-                visit.rows[found], visit.points[found], visit.values[found], visit.wrong[found]
+                iterate.rows[found],
+                iterate.points[found],
+                iterate.values[found],
+                iterate.wrong[found],
             )
 
     def unbroken(self) -> Tensor:
-        """Return the rows with no misclassified point yet. It waits for the device."""
+        """Return the rows with no misclassified point yet. It syncs the device."""
         return (~self.broken).nonzero()[:, 0]
 
 
-def each(values: Tensor, images: Tensor) -> Tensor:
+def per_example(values: Tensor, images: Tensor) -> Tensor:
     """Shape one value for each example so that it broadcasts over the pixels."""
     return values.view(-1, *[1] * (images.dim() - 1))
 
 
 def choose(condition: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
     """Take whole images from `chosen` where the condition holds, and from `other` elsewhere."""
-    return torch.where(each(condition, chosen), chosen, other)
+    return torch.where(per_example(condition, chosen), chosen, other)
