@@ -40,7 +40,7 @@ class SuiteFile:
 
 
 @attrs.frozen
-class SuiteRun:
+class NamedRun:
     """One run of a suite. An optional one is skipped when its data is absent.
 
     Its position is that in the whole suite, so that `--only` leaves the tables' order alone.
@@ -59,7 +59,7 @@ class Suite:
     name: str
     description: str
     seeds: tuple[int, ...]
-    runs: tuple[SuiteRun, ...]
+    runs: tuple[NamedRun, ...]
 
 
 @attrs.frozen
@@ -91,7 +91,7 @@ def load_suite(
             config = build(RunConfig, draft.table)
             check_limits(config)
             _check_default_radii(config)
-        runs.append(SuiteRun(draft.name, config, draft.optional, positions[draft.name]))
+        runs.append(NamedRun(draft.name, config, draft.optional, positions[draft.name]))
     if seeds is None:
         seeds = next((file.seeds for file in chain[::-1] if file.seeds is not None), (0,))
     description = next((file.description for file in chain[::-1] if file.description), "")

@@ -64,7 +64,7 @@ class L2(Norm):
         normal = like.new_empty(like.shape).normal_(generator=generator)
         length = self._divisor(normal)
         volume = torch.empty_like(length).uniform_(generator=generator)
-        return normal / length * volume ** (1 / like.shape[1:].numel())  # type: ignore[no-any-return]
+        return normal / length * volume ** (1 / like.shape[1:].numel())
 
     @staticmethod
     def _divisor(shift: Tensor) -> Tensor:

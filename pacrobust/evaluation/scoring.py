@@ -20,7 +20,7 @@ from pacrobust.results.attacks import attack_table
 from pacrobust.results.outcomes import PrOutcome
 from pacrobust.results.score import Score, describe_threat
 
-Stage = Callable[[str, int], contextlib.AbstractContextManager[object]]
+Announce = Callable[[str, int], contextlib.AbstractContextManager[object]]
 """Announces a piece of work by its name and its number of batches."""
 
 
@@ -74,7 +74,7 @@ class Scorer:
     test: SplitSource
     train: SplitSource | None = None
     partials: dict[str, Partial] = attrs.Factory(dict)
-    stage: Stage = lambda _name, _batches: contextlib.nullcontext()
+    stage: Announce = lambda _name, _batches: contextlib.nullcontext()
     losses: bool = False
 
     def begin(self, epoch: int | None = None) -> Score:

@@ -20,7 +20,7 @@ WEIGHTS = ("best", "last")
 
 
 @attrs.frozen(eq=False, slots=False)
-class Entry:
+class Contestant:
     """The seeds of a series that were scored under one board's conditions.
 
     Attributes:
@@ -70,8 +70,8 @@ class Contest:
     """Two entries' weights of one kind; `difference` is the first's lead."""
 
     weights: str
-    first: Entry
-    second: Entry
+    first: Contestant
+    second: Contestant
     difference: Difference
 
 
@@ -80,7 +80,7 @@ class Board:
     """Entries with the same data, threat, attacks and sample."""
 
     caption: Caption
-    entries: list[Entry]
+    entries: list[Contestant]
 
     @property
     def weights(self) -> str:
@@ -88,7 +88,7 @@ class Board:
         complete = (w for w in WEIGHTS if all(w in entry.scores for entry in self.entries))
         return next(complete, "last")
 
-    def ranked(self, weights: str) -> list[Entry]:
+    def ranked(self, weights: str) -> list[Contestant]:
         """Return all entries, the most robust first and those without such weights last."""
         return sorted(
             self.entries, key=lambda e: -e.robust[weights].mean() if weights in e.robust else 1
@@ -110,7 +110,7 @@ class Board:
         return [Contest(*pair, difference) for pair, difference in tested]
 
     @functools.cached_property
-    def declines(self) -> dict[Entry, Difference]:
+    def declines(self) -> dict[Contestant, Difference]:
         """Each entry's "best" minus its "last", corrected as one family."""
         entries = [entry for entry in self.entries if len(entry.robust) == len(WEIGHTS)]
         family = [
@@ -157,6 +157,8 @@ def _boards(study: Study) -> list[Board]:
     ]
 
 
-def _entry(series: Series, runs: list[Run]) -> Entry:
+def _entry(series: Series, runs: list[Run]) -> Contestant:
     scores = {w: [s for run in runs if (s := comparable_score(series, run, w))] for w in WEIGHTS}
-    return Entry(series, runs, {w: held for w, held in scores.items() if len(held) == len(runs)})
+    return Contestant(
+        series, runs, {w: held for w, held in scores.items() if len(held) == len(runs)}
+    )

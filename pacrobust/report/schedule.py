@@ -11,7 +11,7 @@ _SMALLEST_DROP = 0.05
 
 
 @attrs.frozen
-class Drop:
+class LrDrop:
     """`epoch` is the first at the rate `after`; `step` steps were taken before it."""
 
     epoch: int
@@ -29,13 +29,13 @@ def is_stepwise(run: Run) -> bool:
     return not gentle and not any({row + 1, row + 2} <= set(rows) for row in rows)
 
 
-def drops(run: Run) -> list[Drop]:
+def drops(run: Run) -> list[LrDrop]:
     """Return the drops so far. A smooth schedule has none."""
     if not is_stepwise(run):
         return []
     rates, steps = column(run.epochs, "lr"), column(run.epochs, "step")
     return [
-        Drop(int(run.epochs["epoch"][row]), steps[row - 1], rates[row - 1], rates[row])
+        LrDrop(int(run.epochs["epoch"][row]), steps[row - 1], rates[row - 1], rates[row])
         for row in _falls(run)
     ]
 

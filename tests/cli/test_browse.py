@@ -42,7 +42,7 @@ def test_show_describes_every_built_in(kind):
 
 def test_show_gives_an_options_default_and_meaning():
     lines = run("show", "method", "awp").stdout.splitlines()
-    assert ["size", "0.01", "number", "The", "shift,"] in [line.split()[:5] for line in lines]
+    assert ["size", "0.01", "number", "Size", "of"] in [line.split()[:5] for line in lines]
 
 
 def test_a_shown_suite_loads_to_the_same_runs(tmp_path):

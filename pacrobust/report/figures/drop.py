@@ -17,7 +17,7 @@ from pacrobust.report.conditions import Conditions
 from pacrobust.report.figures import marks
 from pacrobust.report.figures.canvas import BLUE, COLUMN, GREY, PAGE, RED, Key, Plot, panels
 from pacrobust.report.modes import Spectrum
-from pacrobust.report.schedule import Drop
+from pacrobust.report.schedule import LrDrop
 from pacrobust.results.run import Run
 
 _MODES: tuple[dict[str, Any], ...] = ({"color": BLUE, "marker": "o"}, {"color": RED, "marker": "s"})
@@ -28,7 +28,7 @@ _EPOCHS_SHOWN, _STEPS_SHOWN = 3, 200  # whichever is longer
 class _Passage:
     """A drop, with the probe just before it and those just after."""
 
-    drop: Drop
+    drop: LrDrop
     before: Spectrum | None
     after: list[Spectrum]
     steps: int

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
-from pacrobust.report.boards import Board, Entry, boards
+from pacrobust.report.boards import Board, Contestant, boards
 from pacrobust.report.figures.canvas import COLUMN, GREY, PAGE, Key, Plot, label, look, panels
 from pacrobust.report.study import Study
 
@@ -34,7 +34,7 @@ def plots(study: Study) -> Iterator[Plot]:
             )
 
 
-def _draw(board: Board, entries: list[Entry], figure: Figure) -> Iterator[Key]:
+def _draw(board: Board, entries: list[Contestant], figure: Figure) -> Iterator[Key]:
     (axes,) = panels(figure)
     for row, entry in enumerate(entries):
         color = look(entry.series.index)["color"]

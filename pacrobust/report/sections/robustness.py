@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from pacrobust.report import reading
-from pacrobust.report.boards import WEIGHTS, Board, Contest, Entry, boards
+from pacrobust.report.boards import WEIGHTS, Board, Contest, Contestant, boards
 from pacrobust.report.conditions import Conditions
 from pacrobust.report.figures import leaderboard
 from pacrobust.report.section import Listing, Section
@@ -135,7 +135,7 @@ def _leaderboards(study: Study) -> Iterator[Table]:
         )
 
 
-def _standing(board: Board, entry: Entry) -> Row:
+def _standing(board: Board, entry: Contestant) -> Row:
     row = {
         "run": words(entry.name, "; ".join(entry.caveats)),
         "model": words(reading.name_in(entry.runs[0].config.get("model"))),
@@ -154,7 +154,7 @@ def _standing(board: Board, entry: Entry) -> Row:
     return row
 
 
-def _why_unscored(entry: Entry, weights: str) -> str:
+def _why_unscored(entry: Contestant, weights: str) -> str:
     if weights in entry.scores:
         return "no attack has been run"
     if weights == "best" and all(entry.series.best_epoch(run) is None for run in entry.runs):
@@ -162,7 +162,7 @@ def _why_unscored(entry: Entry, weights: str) -> str:
     return "not scored under these attacks for every seed"
 
 
-def _cost(board: Board, entry: Entry) -> Cell:
+def _cost(board: Board, entry: Contestant) -> Cell:
     everyone = {reading.hardware(run) for each in board.entries for run in each.runs}
     own = " and ".join(dict.fromkeys(map(reading.hardware, entry.runs)))
     mean = float(np.mean([reading.seconds(run.epochs) for run in entry.runs]))
