@@ -21,7 +21,8 @@ from tabulate import tabulate
 from torch import Tensor, nn
 
 import pacrobust as pr
-from pacrobust.loading.run import reopen
+from pacrobust.loading.request import Request
+from pacrobust.loading.run import open_run
 
 TOLERANCE = 0.5  # percentage points
 PGD_STEPS = 20
@@ -135,10 +136,10 @@ def sample(split: pr.Split, count: int, device: torch.device) -> tuple[Tensor, T
 def main() -> int:
     """Print the table, and return the exit status."""
     arguments = parse_arguments()
-    run = reopen(arguments.folder, data=arguments.data, weights="last")
-    network = run.network.requires_grad_(False)
+    run = open_run(Request(arguments.folder, data=arguments.data, weights="last"))
+    network = run.snapshot.network.requires_grad_(False)
     device = next(network.parameters()).device
-    images, labels = sample(run.splits.test, arguments.images, device)
+    images, labels = sample(run.snapshot.splits.test, arguments.images, device)
     logits = torch.cat([network(batch) for batch in images.split(BATCH_SIZE)])
     correct, total = logits.argmax(1) == labels, len(labels)
     radii = {**USUAL_RADIUS, run.config.threat.norm: run.config.threat.radius}

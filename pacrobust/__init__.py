@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from pacrobust.api.bench import bench
     from pacrobust.api.certify import certify
     from pacrobust.api.evaluate import evaluate
+    from pacrobust.api.load_snapshot import load_snapshot
     from pacrobust.api.probe import probe
     from pacrobust.config.options import component, option
     from pacrobust.core.batch import Batch
@@ -79,6 +80,7 @@ __all__ = [
     "evaluate",
     "hookimpl",
     "load",
+    "load_snapshot",
     "option",
     "probe",
     "registry",
@@ -89,6 +91,7 @@ _SUBMODULES = ("registry", "theory")
 _HOMES = {
     "api.certify": "certify",
     "api.evaluate": "evaluate",
+    "api.load_snapshot": "load_snapshot",
     "api.probe": "probe",
     "tracker.tracker": "Tracker",
     "config.options": "component option",

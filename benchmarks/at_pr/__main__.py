@@ -13,7 +13,9 @@ from torch import Tensor
 import pacrobust as pr
 from benchmarks.at_pr.paired import Mean
 from pacrobust.core.source import SplitSource
-from pacrobust.loading.run import Reopened, reopen
+from pacrobust.loading.request import Request
+from pacrobust.loading.run import open_run
+from pacrobust.loading.target import Target
 from pacrobust.storage.folder import folder_name
 
 HERE = Path(__file__).parent
@@ -31,18 +33,20 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, metavar="N", help="runs at once")
     asked = parser.parse_args()
     found = pr.bench(HERE / "suite.toml", plugins=HERE / "network.py", **vars(asked))
-    runs: dict[str, list[Reopened]] = {}
+    runs: dict[str, list[Target]] = {}
     for name, seed in found:
-        run = reopen(asked.out / folder_name(name, seed), data=asked.data, device="cpu")
+        run = open_run(Request(asked.out / folder_name(name, seed), data=asked.data, device="cpu"))
         runs.setdefault(name, []).append(run)
     _compare({name: [_score(run) for run in seeds] for name, seeds in runs.items()})
     _picks(runs)
 
 
-def _score(run: Reopened) -> pr.Score:
-    test = run.splits.test
+def _score(run: Target) -> pr.Score:
+    test = run.snapshot.splits.test
     data = test.read_images(), test.read_labels()
-    return pr.evaluate(run.network, data, radius=RADIUS, pr=PR, seed=run.run.seed)
+    return pr.evaluate(
+        run.snapshot.network, data, radius=RADIUS, pr=PR, seed=run.snapshot.streams.seed
+    )
 
 
 def _figures(scores: list[pr.Score], both: np.ndarray | None = None) -> dict[str, Mean]:
@@ -77,23 +81,23 @@ def _compare(scores: dict[str, list[pr.Score]]) -> None:
         print(f"\n{tabulate(rows, 'keys', 'github', disable_numparse=True)}")
 
 
-def _picks(runs: dict[str, list[Reopened]]) -> None:
+def _picks(runs: dict[str, list[Target]]) -> None:
     """Let each method attack its own last weights, beside PGD-10 under the same statistics."""
     rows = []
     for name, seeds in runs.items():
         cells = []
         for run in seeds:
-            batches = SplitSource(run.splits.train, torch.device("cpu")).in_order(128)
+            batches = SplitSource(run.snapshot.splits.train, torch.device("cpu")).in_order(128)
             cells += [_pick(run, batch) for batch in itertools.islice(batches, 4)]
         rows.append([name, *np.mean(cells, axis=0)])
     headers = ["run", "radius × 255", "at 8/255", "misclassified", "loss", "PGD-10's", "cosine"]
     print(f"\n{tabulate(rows, headers, 'github', floatfmt='.3f')}")
 
 
-def _pick(run: Reopened, batch: pr.Batch) -> list[float]:
-    method, network = run.config.method, run.network
+def _pick(run: Target, batch: pr.Batch) -> list[float]:
+    method, network = run.config.method, run.snapshot.network
     plain = pr.registry.create("method", "pgd-at", statistics=method.statistics)
-    generator = torch.Generator().manual_seed(int(batch.indices[0]) + run.run.seed)
+    generator = torch.Generator().manual_seed(int(batch.indices[0]) + run.snapshot.streams.seed)
     own = pr.Context(threat=pr.Threat(radius=run.config.threat.radius), generator=generator)
     full = pr.Context(threat=pr.Threat(radius=RADIUS), generator=generator)
     points: list[Tensor] = [

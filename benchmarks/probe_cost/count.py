@@ -23,7 +23,7 @@ from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import Landscape
 from pacrobust.curvature.probing import hessian_batches
 from pacrobust.curvature.trace import vectors_per_batch
-from pacrobust.runs.probing import probe_steps
+from pacrobust.measuring.schedule import probe_steps
 from pacrobust.training.trainer import Trainer
 from tests.simulated_cuda import CUDA, Device, simulated_cuda
 

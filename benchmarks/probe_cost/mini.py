@@ -8,7 +8,7 @@ import numpy as np
 import pacrobust as pr
 from benchmarks.probe_cost.search import hessian_of, search
 from pacrobust.config.settings import ProbeSettings, RunConfig
-from pacrobust.runs.probing import probe_steps
+from pacrobust.measuring.schedule import probe_steps
 from pacrobust.training.trainer import Trainer
 from tests.simulated_cuda import CUDA, simulated_cuda
 

@@ -7,8 +7,8 @@ import time
 import attrs
 import torch
 
-from pacrobust.assembly.trainers import context_of
 from pacrobust.config.settings import ProbeSettings
+from pacrobust.core.context import Context
 from pacrobust.core.network import Network
 from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
@@ -36,7 +36,9 @@ def hessian_of(trainer: Trainer, settings: ProbeSettings, device: torch.device) 
     source = SplitSource(trainer.feed.source.split, device)
     feed = attrs.evolve(trainer.feed, source=source, streams=streams)
     tf32 = settings.precision == "tf32"
-    landscape = Landscape(network, trainer.method, context_of(trainer), streams, tf32=tf32)
+    when = {"epoch": max(0, trainer.step - 1) // feed.steps, "step": trainer.step}
+    context = Context(threat=trainer.threat, generator=streams.on_device("context"), **when)
+    landscape = Landscape(network, trainer.method, context, streams, tf32=tf32)
     sample = itertools.islice(feed.reshuffled("probe"), hessian_batches(settings, feed.steps))
     batches = [landscape.freeze(batch, "hessian", i) for i, batch in enumerate(sample)]
     hessian = Hessian(landscape, batches, trainer.optimizer.defaults["weight_decay"])

@@ -48,11 +48,13 @@ class Task:
     def half_robust(cls, bench: Bench, count: int) -> Self:
         """Bisect for the radius at which PGD-20 leaves half of the first 256 images correct."""
         run = bench.trained()
-        split = run.splits.train.take(np.arange(count) * len(run.splits.train) // count)
+        split = run.snapshot.splits.train.take(
+            np.arange(count) * len(run.snapshot.splits.train) // count
+        )
         order = torch.randperm(count, generator=torch.Generator().manual_seed(0))
         images = torch.tensor(split.read_images(), device=bench.device)[order] / 255
         labels = torch.tensor(split.read_labels(), device=bench.device)[order]
-        task = cls(run.network.requires_grad_(False), images, labels, 8 / 255)
+        task = cls(run.snapshot.network.requires_grad_(False), images, labels, 8 / 255)
         for change in (4, 2, 1, 0.5, 0.25):
             above = task.first(256).ours(PGD) > 0.5
             task = attrs.evolve(task, radius=task.radius + (change if above else -change) / 255)

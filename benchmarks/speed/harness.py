@@ -24,7 +24,9 @@ import torch
 
 import pacrobust as pr
 from pacrobust.core import device as devices
-from pacrobust.loading.run import Reopened, reopen
+from pacrobust.loading.request import Request
+from pacrobust.loading.run import open_run
+from pacrobust.loading.target import Target
 
 OURS = "pacrobust"
 
@@ -47,9 +49,9 @@ class Bench:
     repeats: int | None = None
     cpu_time: bool = False
 
-    def trained(self, weights: str = "last") -> Reopened:
+    def trained(self, weights: str = "last") -> Target:
         """Return a fresh copy of the trained `cifar10-mini` network, with its data and config."""
-        return reopen(self._folder, data=self.data, weights=weights, device=self.device)
+        return open_run(Request(self._folder, data=self.data, weights=weights, device=self.device))
 
     def now(self) -> float:
         """Read the clock once the device has finished its work."""

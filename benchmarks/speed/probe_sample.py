@@ -33,9 +33,9 @@ def trained_sample(bench: Bench, batches: int) -> Hessian:
     """Return the Hessian of the trained network's own loss, without weight decay."""
     trained = bench.trained()
     streams = Streams(0, bench.device)
-    feed = Feed(SplitSource(trained.splits.train, bench.device), BATCH_SIZE, streams)
+    feed = Feed(SplitSource(trained.snapshot.splits.train, bench.device), BATCH_SIZE, streams)
     context = pr.Context(threat=threat_of(trained.config), generator=streams.on_device("context"))
-    landscape = Landscape(trained.network, trained.config.method, context, streams)
+    landscape = Landscape(trained.snapshot.network, trained.config.method, context, streams)
     sample = itertools.islice(feed.reshuffled("probe"), batches)
     return Hessian(landscape, [landscape.freeze(b, "hessian", i) for i, b in enumerate(sample)], 0)
 

@@ -34,7 +34,7 @@ from pacrobust.core.network import Network, build_network
 from pacrobust.core.precision import has_bfloat16, resolve_precision
 from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
-from pacrobust.loading.run import Reopened
+from pacrobust.loading.target import Target
 from pacrobust.training.trainer import Trainer
 
 RADIUS, STEP_SIZE = 8 / 255, 2 / 255
@@ -48,7 +48,7 @@ EPOCH_IMAGES = 50_000
 def train_step(bench: Bench) -> Contest:
     """One PGD-10 step of PreActResNet-18. An epoch of our trainer is one batch here."""
     run, size = bench.trained(), 64 if bench.device.type == "cpu" else 128
-    split = run.splits.train.take(np.arange(size))
+    split = run.snapshot.splits.train.take(np.arange(size))
 
     def ours(name: str, precision: str) -> Contender:
         def step(steps: int) -> Callable[[], float]:
@@ -92,7 +92,7 @@ def whole_run(bench: Bench) -> Contest:
     import timm
 
     size, steps, trained = 64, 2, bench.trained()
-    images, labels = _tensors(trained.splits.train.take(np.arange(size * steps)))
+    images, labels = _tensors(trained.snapshot.splits.train.take(np.arange(size * steps)))
     cuts = {"dataset": {"train_size": size * steps, "test_size": 2}, "probe.every": 0}
     cuts["evaluate"] = {"every": 0, "validation": 0, "attacks": [], "pr": {"draws": 0}}
     cuts["train"] = {"epochs": 1, "batch_size": size, "precision": "float32"}
@@ -107,7 +107,9 @@ def whole_run(bench: Bench) -> Contest:
     def theirs(attack_steps: int = 10) -> float:
         module = timm.create_model("resnetv2_18", num_classes=10)
         module.stem = nn.Conv2d(3, 64, 3, padding=1, bias=False)
-        model = nn.Sequential(plain.Normalise(trained.network.mean, trained.network.std), module)
+        model = nn.Sequential(
+            plain.Normalise(trained.snapshot.network.mean, trained.snapshot.network.std), module
+        )
         attack = plain.Pgd(model, RADIUS, attack_steps, STEP_SIZE)
         loop, started = plain.Loop(model, attack, images, labels, augment=True), time.perf_counter()
         for rows in torch.randperm(len(labels)).split(size):
@@ -140,18 +142,20 @@ def whole_run(bench: Bench) -> Contest:
 def at_pr_step(bench: Bench) -> Contest:
     """One AT-PR step. How soon a descent ends depends on the weights, so they are trained ones."""
     run = bench.trained()
-    split = run.splits.train.take(np.arange(128))
+    split = run.snapshot.splits.train.take(np.arange(128))
     streams = Streams(0, bench.device)
     (batch,) = Feed(SplitSource(split, bench.device), len(split), streams).epoch(0)
     images, labels = (each[batch.indices.cpu()] for each in _tensors(split))
 
     def ours() -> tuple[float, Tensor]:
         method = _Recording(base=pr.registry.create("method", "at-pr"))
-        trainer = _trainer(copy.deepcopy(run.network), method, split, len(split), augment=False)
+        trainer = _trainer(
+            copy.deepcopy(run.snapshot.network), method, split, len(split), augment=False
+        )
         return _epoch(trainer), trainer.state["points"]
 
     def theirs() -> tuple[float, plain.Widest]:
-        model = plain.model_of(run.network)
+        model = plain.model_of(run.snapshot.network)
         widest = plain.Widest(model, streams.on_device("attack", 0))
         return float(plain.Loop(model, widest, images, labels, augment=False).step()), widest
 
@@ -183,7 +187,7 @@ def autotuned_epoch(bench: Bench) -> Contest:
 
 def _epochs(bench: Bench, choices: list[tuple[str, ...]]) -> Contest:
     run = bench.trained()
-    images, labels = (each.numpy() for each in _tensors(run.splits.train))
+    images, labels = (each.numpy() for each in _tensors(run.snapshot.splits.train))
     rows = np.arange(EPOCH_IMAGES) % len(labels)
     split = pr.Split(images[rows], labels[rows])
     precision = resolve_precision("auto", bench.device)
@@ -225,9 +229,11 @@ class _Recording(pr.Wrapper):
         return batch
 
 
-def _resnet(run: Reopened, bench: Bench, precision: str) -> Network:
+def _resnet(run: Target, bench: Bench, precision: str) -> Network:
     model, streams = pr.registry.create("model", "preact-resnet18"), Streams(0, bench.device)
-    return build_network(model, run.splits.spec, run.network.normalization, streams, precision)
+    return build_network(
+        model, run.snapshot.splits.spec, run.snapshot.network.normalization, streams, precision
+    )
 
 
 def _trainer(

@@ -13,7 +13,7 @@ from pacrobust.certificates.certified import Certified
 from pacrobust.certificates.journal import Journal
 from pacrobust.certificates.priors import forget
 from pacrobust.certificates.procedure import issue, name_outside_runs
-from pacrobust.certificates.standalone import PlainSetups, prior_recipe, usual_method
+from pacrobust.certificates.standalone import plain_setups, prior_recipe, usual_method
 from pacrobust.certificates.task import CertificateTask
 from pacrobust.config.settings import CertifySettings
 from pacrobust.config.structure import build
@@ -82,7 +82,7 @@ def certify(
             train=prior_recipe(train or {}, network.device),
             spec=spec,
             streams=Streams(seed, network.device),
-            setup=PlainSetups(spec, network.device),
+            setup=plain_setups(spec, network.device),
             model=type(unwrapped(model)).__name__,
             images=examples.split,
             test=None if test_data is None else _read_like(test_data, spec, "test_data"),

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from pacrobust.certificates.certified import Certified
+from pacrobust.certificates.journal import FolderJournal
 from pacrobust.certificates.procedure import issue, name_outside_runs
-from pacrobust.certificates.standalone import PlainSetups, usual_method
+from pacrobust.certificates.standalone import plain_setups, usual_method
 from pacrobust.certificates.task import CertificateTask
 from pacrobust.config.describe import to_table
 from pacrobust.core.data import Split
 from pacrobust.core.environment import environment
 from pacrobust.core.progress import Progress
-from pacrobust.core.streams import Streams
 from pacrobust.errors import InputError
 from pacrobust.loading.file import open_file
 from pacrobust.loading.request import Request
@@ -19,7 +19,6 @@ from pacrobust.results.store import FILE_NAME, read_run
 from pacrobust.runs.certification import (
     IMAGES_IN_WORDS,
     WORK_FOLDER,
-    FolderJournal,
     certified_threat,
     seen_by_normalization,
 )
@@ -30,12 +29,12 @@ from pacrobust.storage.lock import locked
 def certify_file(request: Request, out: Path, progress: Progress) -> tuple[Certified, Path]:
     """Certify around a file's weights, and return the certificate with the file that holds it."""
     _check_is_foreign(request.path)
-    target = open_file(request)
+    target = open_file(request, progress)
     task = _task(target)
-    name = name_outside_runs(task, target.network)
+    name = name_outside_runs(task, target.snapshot.network)
     with locked(out):
-        journal = FolderJournal(out / WORK_FOLDER, target.network.device, progress)
-        certified = issue(task, target.network, name, journal)
+        journal = FolderJournal(out / WORK_FOLDER, target.snapshot.network.device, progress)
+        certified = issue(task, target.snapshot.network, name, journal)
         path = certified.save(out)
         journal.discard(name)
     return certified, path
@@ -53,7 +52,7 @@ def _check_is_foreign(path: Path) -> None:
 
 
 def _task(target: Target) -> CertificateTask:
-    config, splits, network = target.config, target.splits, target.network
+    config, splits, network = target.config, target.snapshot.splits, target.snapshot.network
     settings = config.certify
     if settings.prior != "given" or not settings.wanted:
         raise InputError(
@@ -70,8 +69,8 @@ def _task(target: Target) -> CertificateTask:
         threat=certified_threat(config),
         train=config.train,
         spec=splits.spec,
-        streams=Streams(target.seed, network.device),
-        setup=PlainSetups(splits.spec, network.device),
+        streams=target.snapshot.streams,
+        setup=plain_setups(splits.spec, network.device),
         model=target.model_label,
         images=getattr(splits, images),
         images_name=IMAGES_IN_WORDS[images],

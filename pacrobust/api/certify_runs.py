@@ -11,7 +11,7 @@ from pacrobust.config.settings import RunConfig
 from pacrobust.config.structure import build
 from pacrobust.core.progress import Progress
 from pacrobust.errors import InputError
-from pacrobust.loading.run import check_reopenable
+from pacrobust.loading.run import rebuildable_table
 from pacrobust.results.run import Run
 from pacrobust.results.store import read_run
 from pacrobust.runs.certification import Certification, lacks_certificate, name_for
@@ -48,8 +48,9 @@ def _checked(
     path: Path, overrides: Sequence[Override], datasets: DatasetCache, device: torch.device
 ) -> RunConfig:
     run = read_run(path)
-    check_reopenable(run, path)
-    table = run.config | {"certify": {"loss": "pr"} | run.config.get("certify", {})}
+    table = rebuildable_table(run, path) | {
+        "certify": {"loss": "pr"} | run.config.get("certify", {})
+    }
     table["certify"].pop("alone", None)
     for override in overrides:
         table = override.applied_to(table)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import torch
 from torch import nn
@@ -10,19 +10,15 @@ from torch import nn
 from pacrobust.config.settings import EvaluateSettings
 from pacrobust.config.structure import build
 from pacrobust.core.interfaces import Attack
-from pacrobust.core.source import SplitSource
+from pacrobust.core.progress import Progress
 from pacrobust.core.splits import sample
-from pacrobust.core.streams import Streams
 from pacrobust.core.threat import Threat
 from pacrobust.errors import RobustnessWarning
-from pacrobust.evaluation.judge import Judge
-from pacrobust.evaluation.scoring import Scorer
 from pacrobust.loading.examples import UserData, read_examples
 from pacrobust.loading.module import adopt, with_gradients
+from pacrobust.loading.own_settings import Named, OwnSettings, method_for
+from pacrobust.measuring.scores import score_snapshot
 from pacrobust.results.score import Score
-
-Named: TypeAlias = str | Mapping[str, object]
-"""A component as a suite file gives it: its name, or a table with `name` and options."""
 
 
 def evaluate(
@@ -59,12 +55,9 @@ def evaluate(
         examples = read_examples(data)
         sample(examples.split, settings.pr.size, "pr.size")
         adopted = adopt(model, examples, device)
-        place = adopted.network.device
-        judge = Judge(adopted.network, Streams(seed, place))
-        scorer = Scorer(judge=judge, threat=threat, test=SplitSource(examples.split, place))
-        score = scorer.begin()
-        scorer.complete(score, settings.attacks, settings.pr)
-    score.warnings = [*adopted.warnings, *score.warnings]
+        own = OwnSettings(threat=threat, method=method_for(None, threat), seed=seed)
+        snapshot = adopted.snapshot(adopted.splits(test=examples.split), own)
+        score = score_snapshot(snapshot, settings, Progress())
     for text in score.warnings:
         warnings.warn(text, RobustnessWarning, stacklevel=2)
     return score

@@ -5,28 +5,23 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import attrs
-import numpy as np
 import torch
 from torch import nn
 from torch.utils.data import DataLoader
 
-from pacrobust.api.evaluate import Named
 from pacrobust.config.check import CheckSettings
 from pacrobust.config.settings import Augmentation, ProbeSettings, Statistics, TrainSettings
-from pacrobust.config.structure import at_key, build, build_component
-from pacrobust.core.context import Context
-from pacrobust.core.dynamics import Dynamics
+from pacrobust.config.structure import at_key, build
 from pacrobust.core.interfaces import Estimator, Method
 from pacrobust.core.progress import Progress
 from pacrobust.core.threat import Threat
 from pacrobust.curvature.layers import LayeredProbe, with_layers
-from pacrobust.curvature.probing import take_probe
 from pacrobust.errors import RobustnessWarning
 from pacrobust.loading.examples import UserData, read_examples
-from pacrobust.loading.feeding import feed_of
 from pacrobust.loading.module import adopt, with_gradients
+from pacrobust.loading.own_settings import Named, OwnSettings, method_for
+from pacrobust.measuring.probes import convergence_warnings, probe_snapshot
 from pacrobust.posterior_check.procedure import check_posterior, require_checkable
-from pacrobust.training.trainer import Trainer
 
 
 def probe(
@@ -100,44 +95,29 @@ def probe(
     bound = {"trace_vectors": trace_vectors, "prior_std": prior_std, "draws": draws}
     spectrum = {"density": density, "density_starts": density_starts}
     settings = build(ProbeSettings, sample | solver | bound | spectrum | {"precision": precision})
-    chosen = method_for(method, threat)
+    drop_last = isinstance(data, DataLoader) and data.drop_last
+    own = OwnSettings(
+        threat=threat,
+        method=method_for(method, threat),
+        seed=seed,
+        train=train,
+        drop_last=drop_last,
+    )
     with at_key("check"):
         checking = None if check is False else build(CheckSettings, {} if check is True else check)
     with with_gradients():
         examples = read_examples(data, training=True)
         adopted = adopt(model, examples, device)
-        for text in adopted.warnings:
+        snapshot = adopted.snapshot(adopted.splits(train=examples.split), own)
+        for text in snapshot.warnings:
             warnings.warn(text, RobustnessWarning, stacklevel=2)
-        feed = feed_of(adopted, examples.split, chosen, train, seed)
-        context = Context(threat=threat, generator=feed.streams.on_device("context"))
-        dynamics = Dynamics.of(train, np.array([train.lr]))
-        if isinstance(data, DataLoader) and data.drop_last and len(feed.source) >= batch_size:
-            dynamics = attrs.evolve(dynamics, epoch_steps=len(feed.source) // train.batch_size)
         if checking:
-            require_checkable(dynamics, settings)
-        first = take_probe(adopted.network, chosen, feed, context, dynamics, settings)
+            require_checkable(snapshot.training.dynamics, settings)
+        first = probe_snapshot(snapshot, settings, Progress())
         found = with_layers(first)
         if checking:
-            trainer = Trainer(adopted.network.measuring_copy(), chosen, feed, threat, train)
-            done = check_posterior(
-                first, trainer, context, dynamics, settings, checking, Progress()
-            )
+            done = check_posterior(first, snapshot, settings, checking, Progress())
             found = attrs.evolve(found, check=done)
-    if not found.converged.all():
-        warnings.warn(
-            f"{np.sum(~found.converged)} of {top} modes did not converge, so their figures are no "
-            "answers; see `converged`. Give the estimator more products.",
-            RuntimeWarning,
-            stacklevel=2,
-        )
-    for text in found.notes:
+    for text in (*convergence_warnings(found), *found.notes):
         warnings.warn(text, RuntimeWarning, stacklevel=2)
     return found
-
-
-def method_for(method: Method | Named | None, threat: Threat) -> Method:
-    """Return the named method, or by default the one whose loss is cross-entropy at the threat."""
-    default = "pgd-at" if threat.radius else "standard"
-    with at_key("method"):
-        built: Method = build_component("method", default if method is None else method)
-    return built

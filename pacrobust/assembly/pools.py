@@ -1,4 +1,4 @@
-"""What the runner does for a method before training: pools, and their labels."""
+"""What a run does for a method before training: pools, and their labels."""
 
 import hashlib
 import json
@@ -32,8 +32,8 @@ class RunSetup:
     """The `Setup` of one run.
 
     Attributes:
-        teach: Gives labels. Without it this is a rehearsal, which checks the pools, trains no
-            teacher and labels everything 0.
+        teach: Gives labels. Without it the pools are only checked: no teacher is trained, and
+            every label is 0.
         labels: The labels given so far, which the checkpoint keeps.
         fingerprints: Those of the splits that the method asked for.
         wants_teacher: Whether it asked for labels.

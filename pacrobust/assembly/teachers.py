@@ -64,11 +64,8 @@ class Teachers:
         trainer = assemble(config, _SEED, self.splits, self.device, setup)
         if saved:
             trainer.load_state_dict(checkpoint.to_device(saved, self.device))
-        with self.progress.stage("teacher", len(trainer.rates) - trainer.step):
-            while trainer.epoch < config.train.epochs:
-                for _ in trainer.train_epoch():
-                    self.progress.tick()
-                checkpoint.save(folder, {"trainer": trainer.state_dict()})
+        for _ in trainer.train(self.progress, "teacher"):
+            checkpoint.save(folder, {"trainer": trainer.state_dict()})
         return trainer
 
     def _label(self, trainer: Trainer, pool: Split) -> Tensor:

@@ -4,12 +4,9 @@ import attrs
 import torch
 
 from pacrobust.config.settings import RunConfig
-from pacrobust.core.augment import Augmenter
-from pacrobust.core.context import Context
-from pacrobust.core.feed import Feed
+from pacrobust.core.feed import training_feed, training_source
 from pacrobust.core.interfaces import Setup
 from pacrobust.core.network import build_network
-from pacrobust.core.source import SplitSource
 from pacrobust.core.splits import Splits
 from pacrobust.core.streams import Streams
 from pacrobust.core.threat import Threat
@@ -21,27 +18,14 @@ def assemble(
 ) -> Trainer:
     """Return a trainer at its initialisation. The config's precision must be resolved."""
     streams, train = Streams(seed, device), config.train
-    with streams.as_global("prepare"):
-        source = config.method.prepare(SplitSource(splits.train, device), setup)
-    augmenter = Augmenter(train.augment or (), splits.spec.classes, train.label_smoothing)
     network = build_network(
         config.model, splits.spec, splits.data.normalization, streams, train.precision
     )
-    feed = Feed(source, train.batch_size, streams, augmenter, len(splits.train))
+    source = training_source(splits.train, network, train.batch_size)
+    feed = training_feed(config.method, source, train, streams, setup)
     return Trainer(network, config.method, feed, threat_of(config), train)
 
 
 def threat_of(config: RunConfig) -> Threat:
     """Return a run's threat with its geometry."""
     return Threat(**attrs.asdict(config.threat))
-
-
-def context_of(trainer: Trainer) -> Context:
-    """Return the context of the trainer's latest step, for a probe to copy from."""
-    return Context(
-        threat=trainer.threat,
-        generator=trainer.feed.streams.on_device("context"),
-        epoch=max(0, trainer.step - 1) // trainer.feed.steps,
-        step=trainer.step,
-        state=trainer.state,
-    )

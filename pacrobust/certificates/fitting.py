@@ -11,10 +11,11 @@ from pacrobust.certificates.gaussian import Gaussian, assign, random_weights
 from pacrobust.certificates.journal import Journal
 from pacrobust.certificates.risk import ErrorCounter
 from pacrobust.certificates.task import CertificateTask
+from pacrobust.config.settings import TrainSettings
 from pacrobust.core.batch import Batch
 from pacrobust.core.context import Context
 from pacrobust.core.contract import checked_batch, checked_losses
-from pacrobust.core.feed import Feed
+from pacrobust.core.feed import Feed, training_feed
 from pacrobust.core.network import Network
 from pacrobust.core.source import SplitSource
 from pacrobust.errors import DivergedError
@@ -66,7 +67,9 @@ class Fitter:
             self._progress = _Progress(**saved["progress"])
         if self._progress.epoch < settings.epochs:
             feed = self._feed()
-            with journal.stage("posterior", settings.epochs * feed.steps - self._progress.step):
+            with journal.progress.stage(
+                "posterior", settings.epochs * feed.steps - self._progress.step
+            ):
                 while self._progress.epoch < settings.epochs:
                     self._train_epoch(feed, journal)
                     journal.save(key, self._state(), final=self._progress.epoch == settings.epochs)
@@ -74,10 +77,9 @@ class Fitter:
 
     def _feed(self) -> Feed:
         task = self._task
-        with task.streams.as_global("prepare"):
-            setup = task.setup(self._source.split, rehearsal=False)
-            source = task.method.prepare(self._source, setup)
-        return Feed(source, task.settings.batch_size, task.streams)
+        plain = TrainSettings(batch_size=task.settings.batch_size)
+        setup = task.setup(self._source.split, checking=False)
+        return training_feed(task.method, self._source, plain, task.streams, setup)
 
     def _train_epoch(self, feed: Feed, journal: Journal) -> None:
         task, progress = self._task, self._progress
@@ -87,7 +89,7 @@ class Fitter:
                 share = min(1, progress.step / (task.settings.epochs * feed.steps))
                 self._step(batch, generator, task.settings.lr * (1 + math.cos(math.pi * share)) / 2)
                 progress.step += 1
-                journal.tick()
+                journal.progress.tick()
         self._kl()
         progress.epoch += 1
 

@@ -8,12 +8,10 @@ from torch import nn
 from pacrobust.certificates.gaussian import Gaussian
 from pacrobust.certificates.journal import Journal
 from pacrobust.certificates.task import CertificateTask, short_hash
-from pacrobust.core.augment import Augmenter
 from pacrobust.core.data import Spec, Split
-from pacrobust.core.feed import Feed
+from pacrobust.core.feed import training_feed, training_source
 from pacrobust.core.interfaces import Model
 from pacrobust.core.network import Network
-from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
 from pacrobust.training.trainer import Trainer
 
@@ -25,21 +23,16 @@ def train_prior(task: CertificateTask, start: Network, images: Split, journal: J
     train, streams = task.train, task.streams
     network = copy.deepcopy(start)
     network.precision = train.precision
-    with streams.as_global("prepare"):
-        setup = task.setup(images, rehearsal=False)
-        source = task.method.prepare(SplitSource(images, streams.device), setup)
-    augmenter = Augmenter(train.augment or (), task.spec.classes, train.label_smoothing)
-    feed = Feed(source, train.batch_size, streams, augmenter)
+    source = training_source(images, network, train.batch_size)
+    feed = training_feed(task.method, source, train, streams, task.setup(images, checking=False))
     trainer = Trainer(network, task.method, feed, task.threat, train)
     seen = [split.fingerprint() for split in (images, task.images)]
     origin = (streams.seed, Gaussian.around(start, 1).fingerprint(), task.identity)
     key = "prior-" + short_hash(task.method, task.threat, train, seen, origin, start.normalization)
     if saved := journal.load(key):
         trainer.load_state_dict(saved)
-    with journal.stage("prior", len(trainer.rates) - trainer.step), torch.enable_grad():
-        while trainer.epoch < train.epochs:
-            for _ in trainer.train_epoch():
-                journal.tick()
+    with torch.enable_grad():
+        for _ in trainer.train(journal.progress, "prior"):
             journal.save(key, trainer.state_dict(), final=trainer.epoch == train.epochs)
     prior = network.measuring_copy()
     if trainer.average:

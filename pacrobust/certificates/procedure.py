@@ -96,7 +96,7 @@ class _Measurement:
         settings, source, journal = self.task.settings, self.images.source, self.journal
         key = f"{name}-{short_hash(self.prior.fingerprint(), source.split.fingerprint())}"
         posterior = Fitter(self.task, self.centre, self.prior, source).fit(journal, key)
-        with journal.stage("drawing networks", settings.draws):
+        with journal.progress.stage("drawing networks", settings.draws):
             risk = self.counter.sampled_risk(posterior, self.images, settings.draws, journal, key)
         failure = 1 - settings.confidence
         inputs: dict[str, Any] = {
@@ -125,7 +125,7 @@ class _Measurement:
         settings, source = self.task.settings, self.images.source
         if not self.task.prior_has_learnt:
             return {}
-        with self.journal.stage("the prior's own errors", source.steps(BATCH_SIZE)):
+        with self.journal.progress.stage("the prior's own errors", source.steps(BATCH_SIZE)):
             errors = self.counter.count_errors(self.prior.mean, self.images, self.journal)
         confidence = 1 - (1 - settings.confidence) / settings.priors
         bound = 1.0
@@ -138,7 +138,7 @@ class _Measurement:
             return {}
         draws = max(1, round(_TEST_SHARE * self.task.settings.draws))
         test = Scored(SplitSource(self.task.test, self.centre.device))
-        with self.journal.stage("test error", draws):
+        with self.journal.progress.stage("test error", draws):
             risk = self.counter.sampled_risk(posterior, test, draws, self.journal, f"{key}-test")
         return {"test_risk": risk, "test_examples": len(test.source)}
 

@@ -74,7 +74,7 @@ class ErrorCounter:
                     batch = images.source.draw(size, order)
                     errors += self._count(posterior.sample(noise), batch, images, noise)
                     done += 1
-                    journal.tick()
+                    journal.progress.tick()
             journal.save("-".join(stream), {"done": done, "errors": errors}, final=done == draws)
         return float(errors / (draws * size))
 
@@ -84,7 +84,7 @@ class ErrorCounter:
         with self.scoring("prior's errors"):
             for batch in images.source.in_order(BATCH_SIZE):
                 errors += self._count(weights, batch, images, generator)
-                journal.tick()
+                journal.progress.tick()
         return errors
 
     @contextlib.contextmanager

@@ -47,7 +47,7 @@ def separate(task: CertificateTask) -> Separated:
         )
     seen = [(name, split, _REMEDY) for name, split in task.seen().items()]
     if len(for_prior):
-        setup = task.setup(for_prior, rehearsal=True)
+        setup = task.setup(for_prior, checking=True)
         pools = pools_of(task.method, for_prior, setup, task.streams)
         seen.append(("its share of the images", for_prior, "Remove the copies from the data."))
         seen += [(name, pool, "Use a pool without them.") for name, pool in pools.items()]

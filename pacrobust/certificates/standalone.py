@@ -5,14 +5,13 @@ from collections.abc import Mapping
 import attrs
 import torch
 
+from pacrobust.certificates.task import SetupFor
 from pacrobust.config.settings import CertifySettings, TrainSettings
 from pacrobust.config.structure import build, build_component
 from pacrobust.core.data import Spec, Split
-from pacrobust.core.interfaces import Dataset, Method
+from pacrobust.core.interfaces import Method
+from pacrobust.core.plain_setup import PlainSetup
 from pacrobust.core.precision import resolve_precision
-from pacrobust.core.source import Source, SplitSource
-from pacrobust.core.splits import check_split
-from pacrobust.errors import InputError
 
 _RECIPE = {"epochs": 20, "lr": 0.02, "schedule": "cosine", "precision": "float32"}
 
@@ -30,22 +29,10 @@ def prior_recipe(table: Mapping[str, object], device: torch.device) -> TrainSett
     return attrs.evolve(train, precision=resolve_precision(train.precision, device))  # type: ignore[arg-type]
 
 
-@attrs.frozen
-class PlainSetups:
-    """A `SetupFor` and its `Setup` in one. It has no data folder, and no model to be a teacher."""
+def plain_setups(spec: Spec, device: torch.device) -> SetupFor:
+    """Return the setups of a certificate that has no data folder and no teacher."""
 
-    spec: Spec
-    device: torch.device
+    def setup(images: Split, *, checking: bool) -> PlainSetup:
+        return PlainSetup(spec, torch.device("cpu") if checking else device)
 
-    def __call__(self, images: Split, *, rehearsal: bool) -> "PlainSetups":
-        return attrs.evolve(self, device=torch.device("cpu")) if rehearsal else self
-
-    def split(self, name: str, dataset: Dataset | None = None) -> Split:
-        raise InputError(f"The pool '{name}' exists only in a suite. Give the pool as a file.")
-
-    def label(self, split: Split, teacher: Method) -> Split:
-        raise InputError("A teacher is trained only in a suite. Give a pool that has labels.")
-
-    def source(self, split: Split) -> Source:
-        check_split(split, self.spec, "The pool")
-        return SplitSource(split, self.device, resident=False)
+    return setup

@@ -19,9 +19,9 @@ FIXED_NORMALIZATION = Normalization(0.5, 0.5)
 
 
 class SetupFor(Protocol):
-    """Gives the `Setup` of a method that trains on these images. A rehearsal trains no teacher."""
+    """Gives the `Setup` of a method that trains on these images. `checking` trains no teacher."""
 
-    def __call__(self, images: Split, *, rehearsal: bool) -> Setup: ...
+    def __call__(self, images: Split, *, checking: bool) -> Setup: ...
 
 
 @attrs.frozen(kw_only=True, eq=False)

@@ -9,7 +9,6 @@ import attrs
 import numpy as np
 
 from pacrobust.config.describe import to_table
-from pacrobust.core.dynamics import Dynamics
 from pacrobust.curvature.layers import LayeredProbe
 from pacrobust.curvature.probing import as_measured
 from pacrobust.loading.factories import Factory
@@ -32,11 +31,14 @@ def score_document(target: Target, score: Score) -> dict[str, Any]:
 
 
 def probe_document(
-    target: Target, clean: Score, probe: LayeredProbe, dynamics: Dynamics, warnings: Sequence[str]
+    target: Target, clean: Score, probe: LayeredProbe, warnings: Sequence[str]
 ) -> dict[str, Any]:
     """Describe a probe by the columns of the store's `/probes`."""
-    train, settings = target.config.train, as_measured(target.config.probe, target.network.device)
-    cells = probe.row()
+    train, settings = (
+        target.config.train,
+        as_measured(target.config.probe, target.snapshot.network.device),
+    )
+    cells, dynamics = probe.row(), target.snapshot.training.dynamics
     return _about(target, clean) | {
         "method": to_table(target.config.method),
         "momentum": dynamics.momentum,
@@ -67,13 +69,13 @@ def _about(target: Target, score: Score) -> dict[str, Any]:
     return {
         "clean_accuracy": score.clean_accuracy,
         "path": str(target.path),
-        "weights": target.weights,
+        "weights": target.request.weights,
         "epoch": score.epoch,
         "model": {"name": model.path, **model.arguments} if own else to_table(model),
-        "normalization": attrs.asdict(target.network.normalization),
+        "normalization": attrs.asdict(target.snapshot.network.normalization),
         "dataset": to_table(target.config.dataset),
         "threat": to_table(target.config.threat),
-        "seed": target.seed,
+        "seed": target.snapshot.streams.seed,
     }
 
 

@@ -12,12 +12,13 @@ from pacrobust.cli.failures import explained
 from pacrobust.config.check import CheckSettings
 from pacrobust.config.layers import Override
 from pacrobust.config.norms import SYMBOLS
+from pacrobust.config.settings import PrSettings
 from pacrobust.config.structure import at_key, build
 from pacrobust.config.tables import Table, merge, nest
 from pacrobust.errors import InputError
 
 if TYPE_CHECKING:
-    from pacrobust.loading.restoring import Restored
+    from pacrobust.core.progress import Progress
     from pacrobust.loading.target import Target
     from pacrobust.results.score import Score
 
@@ -118,20 +119,14 @@ def evaluate(
     from pacrobust.core.display import showing
     from pacrobust.loading.opening import open_target
     from pacrobust.loading.request import Request
-    from pacrobust.loading.scoring import score_target
 
     flags.load_plugins(plugin)
     request = Request(source, weights, normalization, overrides, data, device, seed)
     request.check_keys(_EVALUATE_KEYS, "evaluate")
     with showing() as progress:
-        target = open_target(request)
-        score = score_target(
-            target,
-            progress,
-            lambda clean: _announce(target, clean, json),
-            attacks=True,
-            pr=pr or bool(request.sets("evaluate.pr")),
-        )
+        target = open_target(request, progress)
+        with_pr = pr or bool(request.sets("evaluate.pr"))
+        score = _score(target, progress, json, attacks=True, pr=with_pr)
         for warning in score.warnings:
             log.warning("%s", warning)
     if json:
@@ -189,39 +184,41 @@ def probe(
     from pacrobust.curvature.layers import with_layers
     from pacrobust.loading.opening import open_target
     from pacrobust.loading.request import Request
-    from pacrobust.loading.restoring import check_restored, probe_restored, restore
-    from pacrobust.loading.scoring import score_target
-    from pacrobust.posterior_check.procedure import require_checkable
+    from pacrobust.measuring.probes import convergence_warnings, probe_snapshot
+    from pacrobust.posterior_check.procedure import check_posterior, require_checkable
 
     flags.load_plugins(plugin)
     request = Request(source, weights, normalization, overrides, data, device, seed)
     request.check_keys(_PROBE_KEYS, "probe")
     with showing() as progress:
-        target = open_target(request)
-        if target.origin is None and not request.sets("train.lr"):
+        target = open_target(request, progress)
+        if target.run is None and not request.sets("train.lr"):
             raise InputError(
                 "σ² depends on the learning rate at these weights, which a file does not show. "
                 "Add --lr."
             )
         if out:
             probe_files.claim(out)
-        clean = score_target(
-            target, progress, lambda score: _announce(target, score, json), attacks=False, pr=False
-        )
-        restored = restore(target, progress)
+        clean = _score(target, progress, json, attacks=False, pr=False)
+        snapshot, training = target.snapshot, target.snapshot.training
+        # `every` = 0 in a run means no probes, and skips the check of the sample sizes.
+        settings = attrs.evolve(target.config.probe, every=1)
         if checking:
-            require_checkable(restored.dynamics, target.config.probe)
-        _say(conditions := _conditions(target, restored), json)
-        for warning in restored.warnings:
+            require_checkable(training.dynamics, settings)
+        _say(conditions := _conditions(target), json)
+        for warning in training.warnings:
             log.warning("%s", warning)
-        first = probe_restored(target, restored, progress)
-        found = with_layers(first)
-        if checking:  # it is slow, so the probe is shown first
-            _say(f"\n{found}\n", json)
-            done = check_restored(target, restored, first, checking, progress)
-            found = attrs.evolve(found, check=done)
-    warnings = [*clean.warnings, *restored.warnings, *found.notes]
-    document = documents.probe_document(target, clean, found, restored.dynamics, warnings)
+        with target.kernels():
+            first = probe_snapshot(snapshot, settings, progress)
+            found = with_layers(first)
+            for warning in (unconverged := convergence_warnings(found)):
+                log.warning("%s", warning)
+            if checking:  # it is slow, so the probe is shown first
+                _say(f"\n{found}\n", json)
+                done = check_posterior(first, snapshot, settings, checking, progress)
+                found = attrs.evolve(found, check=done)
+    warnings = [*clean.warnings, *training.warnings, *unconverged, *found.notes]
+    document = documents.probe_document(target, clean, found, warnings)
     text = documents.to_json(document)
     print(text if json else found.check or f"\n{found}", flush=True)
     if out:
@@ -259,17 +256,32 @@ def _overrides(
     return [Override.parse(text) for text in (*texts, *(settings or ()))]
 
 
-def _announce(target: "Target", clean: "Score", json: bool) -> None:
-    _say(f"{target}\nclean accuracy {clean.clean.accuracy}", json)
-    for warning in clean.warnings:
-        log.warning("%s", warning)
+def _score(
+    target: "Target", progress: "Progress", json: bool, *, attacks: bool, pr: bool
+) -> "Score":
+    """Score a target, and show its clean accuracy before the slow attacks begin."""
+    from pacrobust.core.splits import sample
+    from pacrobust.measuring.scores import score_snapshot
+
+    def announce(clean: "Score") -> None:
+        _say(f"{target}\nclean accuracy {clean.clean.accuracy}", json)
+        for warning in clean.warnings:
+            log.warning("%s", warning)
+
+    asked = target.config.evaluate
+    settings = attrs.evolve(
+        asked, attacks=asked.attacks if attacks else (), pr=asked.pr if pr else PrSettings(draws=0)
+    )
+    sample(target.snapshot.splits.test, settings.pr.size, "evaluate.pr.size")
+    with target.kernels():
+        return score_snapshot(target.snapshot, settings, progress, after_clean=announce)
 
 
-def _conditions(target: "Target", restored: "Restored") -> str:
+def _conditions(target: "Target") -> str:
     from pacrobust.config.describe import name_of
     from pacrobust.results.score import describe_threat
 
-    config, dynamics = target.config, restored.dynamics
+    config, dynamics = target.config, target.snapshot.training.dynamics
     loss = name_of(config.method) if config.probe.loss == "method" else "cross-entropy under PGD-10"
     return (
         f"loss: {loss} at {describe_threat(config.threat.norm, config.threat.radius)}, "

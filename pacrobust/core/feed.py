@@ -4,10 +4,16 @@ import itertools
 from collections.abc import Iterator
 
 import attrs
+import torch
 
+from pacrobust.config.settings import TrainSettings
 from pacrobust.core.augment import Augmenter
 from pacrobust.core.batch import Batch
-from pacrobust.core.source import Source
+from pacrobust.core.data import Split
+from pacrobust.core.interfaces import Method, Setup
+from pacrobust.core.modes import norm_layers
+from pacrobust.core.network import Network
+from pacrobust.core.source import Source, SplitSource
 from pacrobust.core.streams import Streams
 
 
@@ -49,3 +55,47 @@ class Feed:
         generator = self.streams.on_device("augmentation", *key)
         while True:
             yield self.augmenter(self.source.draw(self.batch_size, order), generator)
+
+
+def training_feed(
+    method: Method, source: Source, train: TrainSettings, streams: Streams, setup: Setup
+) -> Feed:
+    """Return the batches that a method trains on, once it has mixed in any pool."""
+    with streams.as_global("prepare"):
+        prepared = method.prepare(source, setup)
+    augmenter = Augmenter(train.augment or (), setup.spec.classes, train.label_smoothing)
+    return Feed(prepared, train.batch_size, streams, augmenter, len(source))
+
+
+def training_source(
+    split: Split, network: Network, batch_size: int, *, own_loop: bool = False
+) -> SplitSource:
+    """Return the training images, less an epoch's last batch if it is one image too few to train.
+
+    Batch norm cannot take one value a channel. A user's `own_loop` keeps the images on the host,
+    and is taken to leave such a batch out of any network with batch norm.
+    """
+    lone = len(split) % batch_size == 1 < len(split)
+    if lone and (norm_layers(network) if own_loop else not _trains_on_one(network, split)):
+        return _WithoutLoneImage(split, network.device, resident=False if own_loop else None)
+    return SplitSource(split, network.device, resident=False if own_loop else None)
+
+
+def _trains_on_one(network: Network, split: Split) -> bool:
+    blank = torch.zeros(1, *split.shape, device=network.device)
+    try:
+        with torch.no_grad(), Streams(0, network.device).as_global("trial"):
+            network.measuring_copy().train()(blank)
+    except ValueError:
+        return False
+    return True
+
+
+class _WithoutLoneImage(SplitSource):
+    def epoch(self, batch_size: int, generator: torch.Generator) -> Iterator[Batch]:
+        batches = super().epoch(batch_size, generator)
+        return itertools.islice(batches, self.steps(batch_size))
+
+    def steps(self, batch_size: int) -> int:
+        """A method's own source may ask for another size, whose last batch is larger."""
+        return super().steps(batch_size) - (len(self) % batch_size == 1)

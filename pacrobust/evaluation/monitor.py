@@ -29,12 +29,17 @@ class EpochScores:
     merit: float | None
 
 
+def training_sample(splits: Splits, settings: EvaluateSettings) -> Split:
+    """Return the training images that are scored."""
+    size = settings.train_size or min(DEFAULT_SAMPLE, len(splits.train))
+    return sample(splits.train, size, "evaluate.train_size")
+
+
 def scored_samples(splits: Splits, settings: EvaluateSettings) -> dict[str, Split]:
     """Return the fixed images that each epoch is scored on, checking that their sizes fit."""
-    train_size = settings.train_size or min(DEFAULT_SAMPLE, len(splits.train))
     sample(splits.test, settings.pr.size if settings.pr.draws else None, "evaluate.pr.size")
     return {
-        "train": sample(splits.train, train_size, "evaluate.train_size"),
+        "train": training_sample(splits, settings),
         "val": splits.validation,
         "test": sample(splits.test, settings.test_size, "evaluate.test_size"),
     }

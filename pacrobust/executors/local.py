@@ -19,6 +19,7 @@ from pacrobust.results.atomic import remove_leftovers, write_bytes
 from pacrobust.results.jobs import TRACEBACK_FILE
 from pacrobust.results.run import Status
 from pacrobust.runs.job import Job
+from pacrobust.runs.stages import complete
 from pacrobust.runs.trial import Trial
 from pacrobust.storage.folder import RunFolder
 from pacrobust.storage.lock import BusyError, locked
@@ -77,7 +78,7 @@ def _attempt(job: Job, datasets: DatasetCache, device: torch.device, progress: P
             _check_unchanged(job, datasets)
             trial = Trial(job, datasets, device, progress)
             (job.folder / TRACEBACK_FILE).unlink(missing_ok=True)
-            run = trial.complete()
+            run = complete(trial)
         except Exception:
             signals.check()
             raise

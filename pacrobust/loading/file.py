@@ -1,4 +1,4 @@
-"""A weights file, with the model and the normalisation that the user or the file states."""
+"""The snapshot of a weights file, with the model and normalisation that the user or it states."""
 
 import logging
 from typing import Any
@@ -17,6 +17,7 @@ from pacrobust.core import device as devices
 from pacrobust.core.data import Normalization
 from pacrobust.core.interfaces import Model
 from pacrobust.core.network import Network
+from pacrobust.core.progress import Progress
 from pacrobust.core.splits import Splits
 from pacrobust.core.streams import Streams
 from pacrobust.errors import InputError
@@ -26,6 +27,7 @@ from pacrobust.loading.keys import Matched, listed, match
 from pacrobust.loading.module import adopt
 from pacrobust.loading.normalization import stated_normalization
 from pacrobust.loading.request import Request
+from pacrobust.loading.restoring import Restorer
 from pacrobust.loading.state_dicts import WeightsFile, read_weights
 from pacrobust.loading.target import Target
 from pacrobust.loading.variants import check_hidden_options
@@ -36,7 +38,7 @@ log = logging.getLogger("pacrobust")
 _DEFAULTS: Table = {"method": "pgd-at", "evaluate": {"validation": 0}}
 
 
-def open_file(request: Request) -> Target:
+def open_file(request: Request, progress: Progress | None = None) -> Target:
     """Load a weights file into its model."""
     file, device = read_weights(request.path, request.weights), devices.select(request.device)
     config, stated = _config(request, file)
@@ -60,15 +62,14 @@ def open_file(request: Request) -> Target:
 
     if not isinstance(config.model, Factory) and to_table(config.model) != file.model:
         warnings += check_hidden_options(config.model, stated, load, splits.train)
-    return Target(
+    return Restorer(
         request=request,
         config=resolved(config, splits, "float32"),
         splits=splits,
         network=network,
         datasets=datasets,
-        seed=request.seed or 0,
-        warnings=warnings,
-    )
+        progress=progress or Progress(),
+    ).target(warnings)
 
 
 def _config(request: Request, file: WeightsFile) -> tuple[RunConfig, set[str]]:

@@ -1,24 +1,31 @@
-"""A user's model as a `Network`, checked against their examples."""
+"""The snapshot of a user's module: a private copy, checked against their examples."""
 
 import contextlib
 import itertools
 from collections.abc import Collection, Iterator
 
 import attrs
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from pacrobust.core import device as devices
 from pacrobust.core.adapter import Adapter
 from pacrobust.core.copying import private_copy, untouched
-from pacrobust.core.data import Normalization, Spec, Split
+from pacrobust.core.data import Data, Normalization, Spec, Split
+from pacrobust.core.dynamics import Dynamics
+from pacrobust.core.feed import training_feed, training_source
 from pacrobust.core.network import Network
+from pacrobust.core.plain_setup import PlainSetup
 from pacrobust.core.precision import true_float32
+from pacrobust.core.snapshot import Snapshot, TrainingState
 from pacrobust.core.source import to_unit_range
+from pacrobust.core.splits import Splits
 from pacrobust.core.streams import Streams
 from pacrobust.core.weight_norm import PlainWeightNorm
 from pacrobust.errors import InputError
 from pacrobust.loading.examples import Examples
+from pacrobust.loading.own_settings import OwnSettings
 
 _TRIAL_IMAGES = 8
 _RAW_PIXELS = Normalization()
@@ -48,6 +55,46 @@ class Adopted:
                 f"The labels run from {labels.min()} to {labels.max()}, but the model has "
                 f"{self.spec.classes} logits, for the classes 0 to {self.spec.classes - 1}."
             )
+
+    def splits(self, **given: Split) -> Splits:
+        """Return the `train`, `validation` and `test` images. Those not given are empty."""
+        empty = next(iter(given.values())).take(np.zeros(0, np.int64))
+        train, validation, test = (given.get(n, empty) for n in ("train", "validation", "test"))
+        data = Data(train=train, test=test, classes=tuple(map(str, range(self.spec.classes))))
+        return Splits(data, train, validation, test, empty)
+
+    def snapshot(
+        self,
+        splits: Splits,
+        settings: OwnSettings,
+        dynamics: Dynamics | None = None,
+        epoch: int | None = None,
+    ) -> Snapshot:
+        """Return the copy's snapshot. Without `dynamics` it stands at the first step of SGD."""
+        network, train = self.network, settings.train
+        streams = Streams(settings.seed, network.device)
+
+        def restore() -> TrainingState:
+            source = training_source(splits.train, network, train.batch_size, own_loop=True)
+            setup = PlainSetup(self.spec, network.device)
+            feed = training_feed(settings.method, source, train, streams, setup)
+            sgd = dynamics or Dynamics.of(train, np.array([train.lr]))
+            if settings.drop_last and len(feed.source) >= train.batch_size:
+                sgd = attrs.evolve(sgd, epoch_steps=len(feed.source) // train.batch_size)
+            return TrainingState(settings=train, feed=feed, dynamics=sgd)
+
+        return Snapshot(
+            network=network,
+            splits=splits,
+            threat=settings.threat,
+            method=settings.method,
+            epoch=epoch,
+            step=len(dynamics.rates) if dynamics else 0,
+            warnings=tuple(self.warnings),
+            streams=streams,
+            attack=settings.evaluate.attack,
+            restore=restore,
+        )
 
 
 @contextlib.contextmanager

@@ -16,23 +16,23 @@ def stated_normalization(
             "Weights do not show which normalisation they were trained with, and the wrong one "
             "gives wrong figures. Add one of:\n"
             "  --normalization none       raw pixels (TRADES), or the model normalises by itself\n"
-            f"  --normalization dataset    {spell(of_dataset)}\n"
+            f"  --normalization dataset    {in_words(of_dataset)}\n"
             "  --normalization MEAN/STD   such as 0.5/0.5 or 0.49,0.48,0.45/0.25,0.24,0.26"
         )
     for each in filter(None, (stated, in_file)):
         if not {len(each.mean), len(each.std)} <= {1, channels}:
             raise InputError(
-                f"The normalisation ({spell(each)}) does not fit images of {channels} channels."
+                f"The normalisation ({in_words(each)}) does not fit images of {channels} channels."
             )
     if in_file and not _same(stated, in_file):
         raise InputError(
-            f"The file says that its normalisation is {spell(in_file)}, and --normalization says "
-            f"{spell(stated)}. Leave the flag out."
+            f"The file says that its normalisation is {in_words(in_file)}, and --normalization "
+            f"says {in_words(stated)}. Leave the flag out."
         )
     return stated
 
 
-def spell(normalization: Normalization) -> str:
+def in_words(normalization: Normalization) -> str:
     """Put a normalisation in words."""
     if _same(normalization, Normalization()):
         return "none"

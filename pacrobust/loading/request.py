@@ -1,10 +1,12 @@
-"""What `pacrobust evaluate` and `probe` were asked for."""
+"""Which weights to open, and under which settings."""
 
 import functools
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
+import torch
 
 from pacrobust.config.layers import Override
 from pacrobust.config.tables import Table, flatten, nest
@@ -27,8 +29,8 @@ class Request:
     weights: str | None = None
     normalization: str | None = None
     overrides: Sequence[Override] = ()
-    data: Path | None = None
-    device: str | None = None
+    data: str | os.PathLike[str] | None = None
+    device: str | torch.device | None = None
     seed: int | None = None
 
     def keys(self) -> set[str]:

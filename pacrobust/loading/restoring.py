@@ -1,162 +1,152 @@
-"""Training as it stood at a target's weights, to probe them or to go on from them."""
+"""Training as it stood at weights from disk, to probe them or to go on from them."""
 
 import contextlib
-import copy
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import attrs
 import numpy as np
 
+from pacrobust.assembly.datasets import DatasetCache
 from pacrobust.assembly.pools import RunSetup
 from pacrobust.assembly.resolving import file_fingerprints
 from pacrobust.assembly.teachers import Teachers
 from pacrobust.assembly.trainers import threat_of
-from pacrobust.config.check import CheckSettings
-from pacrobust.core.augment import Augmenter
-from pacrobust.core.context import Context
+from pacrobust.config.settings import RunConfig
 from pacrobust.core.dynamics import Dynamics
-from pacrobust.core.feed import Feed
+from pacrobust.core.feed import Feed, training_feed, training_source
+from pacrobust.core.network import Network
 from pacrobust.core.progress import Progress
-from pacrobust.core.source import SplitSource
+from pacrobust.core.snapshot import Snapshot, TrainingState
+from pacrobust.core.splits import Splits
 from pacrobust.core.streams import Streams
-from pacrobust.curvature.probing import ProbeResult, take_probe
 from pacrobust.errors import InputError
-from pacrobust.loading.run import Reopened
+from pacrobust.loading.request import Request
 from pacrobust.loading.target import Target
-from pacrobust.posterior_check.procedure import check_posterior
-from pacrobust.results.check import PosteriorCheck
+from pacrobust.results.run import Run
 from pacrobust.storage import checkpoint
+from pacrobust.storage.folder import State
 from pacrobust.training.schedule import learning_rates
-from pacrobust.training.trainer import Trainer
+
+
+@attrs.frozen(eq=False)
+class Origin:
+    """The run that weights come from.
+
+    Attributes:
+        config: Its own settings, without a request's changes.
+        epoch: The epoch that ended at the weights.
+        state: Its checkpoint, if the folder still has it.
+    """
+
+    run: Run
+    config: RunConfig
+    epoch: int
+    state: State | None
+
+    @property
+    def step(self) -> int:
+        return int((self.epoch + 1) * self.run.provenance["steps_per_epoch"])
 
 
 @attrs.frozen(kw_only=True, eq=False)
-class Restored:
-    """All that it takes to go on training from a target's weights.
+class Restorer:
+    """Rebuilds a run's training at its weights, or starts one at a file's. It changes no file."""
 
-    A further step is `trainer.take_step(batch, context, dynamics.lr)`, with a batch from
-    `trainer.feed`. Neither the target nor its folder is changed by that.
+    request: Request
+    config: RunConfig
+    splits: Splits
+    network: Network
+    datasets: DatasetCache
+    progress: Progress
+    origin: Origin | None = None
 
-    Attributes:
-        trainer: Holds a float32 copy of the network, the method with its pool and state, and the
-            optimiser. Only a run's `last` weights come with their momentum.
-        context: That of the step which ended at these weights.
-        dynamics: The optimiser and its rates up to that step.
-        warnings: Where this differs from how the training really stood.
-    """
-
-    trainer: Trainer
-    context: Context
-    dynamics: Dynamics
-    warnings: list[str]
-
-
-def restore(target: Target, progress: Progress) -> Restored:
-    """Rebuild a run's training at the target's epoch, or start it at a file's weights."""
-    config, origin = target.config, target.origin
-    feed, threat = _feed(target, progress), threat_of(config)
-    trainer = Trainer(target.network.measuring_copy(), config.method, feed, threat, config.train)
-    rates, warnings = np.array([config.train.lr]), []
-    if origin:
-        steps = origin.run.provenance["steps_per_epoch"]
-        trainer.epoch, trainer.step = origin.epoch + 1, (origin.epoch + 1) * steps
-        if not target.request.sets("train.lr"):
-            rates = learning_rates(origin.config.train, steps)[: trainer.step]
-        warnings = list(_restore_state(trainer, target, origin))
-    context = Context(
-        threat=threat,
-        generator=feed.streams.on_device("context"),
-        epoch=origin.epoch if origin else 0,
-        step=trainer.step,
-        state=trainer.state,
-    )
-    dynamics = Dynamics.of(config.train, rates)
-    return Restored(trainer=trainer, context=context, dynamics=dynamics, warnings=warnings)
-
-
-def probe_restored(target: Target, restored: Restored, progress: Progress) -> ProbeResult:
-    """Probe the weights. With a run's own settings this repeats the probe that the run took."""
-    trainer = restored.trainer
-    # `every` = 0 in a run means no probes, and skips the check of the sample sizes.
-    settings = attrs.evolve(target.config.probe, every=1)
-    with progress.stage("probe"), target.kernels():
-        return take_probe(
-            trainer.network,
-            trainer.method,
-            trainer.feed,
-            restored.context,
-            restored.dynamics,
-            settings,
-            progress.tick,
+    def target(self, warnings: Sequence[str] = ()) -> Target:
+        """Return the weights, ready to measure. Their training is rebuilt only on demand."""
+        config, origin = self.config, self.origin
+        snapshot = Snapshot(
+            network=self.network,
+            splits=self.splits,
+            threat=threat_of(config),
+            method=config.method,
+            epoch=origin.epoch if origin else None,
+            step=origin.step if origin else 0,
+            warnings=tuple(warnings),
+            streams=self._streams,
+            attack=config.evaluate.attack,
+            restore=self._training,
         )
+        run = origin.run if origin else None
+        return Target(request=self.request, config=config, snapshot=snapshot, run=run)
 
+    @property
+    def _streams(self) -> Streams:
+        own, asked = self.origin.run.seed if self.origin else 0, self.request.seed
+        return Streams(own if asked is None else asked, self.network.device)
 
-def check_restored(
-    target: Target,
-    restored: Restored,
-    first: ProbeResult,
-    settings: CheckSettings,
-    progress: Progress,
-) -> PosteriorCheck:
-    """Compare a probe of the weights with real SGD from them."""
-    trainer, context, dynamics = restored.trainer, restored.context, restored.dynamics
-    probing = target.config.probe
-    with target.kernels():
-        return check_posterior(first, trainer, context, dynamics, probing, settings, progress)
+    def _training(self) -> TrainingState:
+        train, origin = self.config.train, self.origin
+        rates = np.array([train.lr])
+        if origin and not self.request.sets("train.lr"):
+            steps = origin.run.provenance["steps_per_epoch"]
+            rates = learning_rates(origin.config.train, steps)[: origin.step]
+        fresh = TrainingState(settings=train, feed=self._feed(), dynamics=Dynamics.of(train, rates))
+        return self._with_saved_state(fresh, origin) if origin else fresh
 
+    def _feed(self) -> Feed:
+        config, splits, origin, device = self.config, self.splits, self.origin, self.network.device
+        files = file_fingerprints(config)
+        with self._teachers_folder() as folder:
+            setup = RunSetup(
+                config=config,
+                splits=splits,
+                datasets=self.datasets,
+                device=device,
+                teach=Teachers(folder, splits, self.datasets, device, self.progress),
+                labels=dict(origin.state.labels) if origin and origin.state else {},
+            )
+            source = training_source(splits.train, self.network, config.train.batch_size)
+            feed = training_feed(config.method, source, config.train, self._streams, setup)
+        if origin and not self.request.sets("method"):
+            held = origin.run.provenance["fingerprints"]
+            for name, fingerprint in (files | setup.fingerprints).items():
+                if held.get(name, fingerprint) != fingerprint:
+                    raise InputError(
+                        f"The data of `{name}` is not what {self.request.path} was trained with. "
+                        "Restore it."
+                    )
+        return feed
 
-def _feed(target: Target, progress: Progress) -> Feed:
-    config, splits, origin = target.config, target.splits, target.origin
-    device = target.network.device
-    streams, files = Streams(target.seed, device), file_fingerprints(config)
-    with _teachers_folder(target) as folder, streams.as_global("prepare"):
-        setup = RunSetup(
-            config=config,
-            splits=splits,
-            datasets=target.datasets,
-            device=device,
-            teach=Teachers(folder, splits, target.datasets, device, progress),
-            labels=dict(origin.state.labels) if origin and origin.state else {},
-        )
-        source = config.method.prepare(SplitSource(splits.train, device), setup)
-    if origin and not target.request.sets("method"):
-        held = origin.run.provenance["fingerprints"]
-        for name, fingerprint in (files | setup.fingerprints).items():
-            if held.get(name, fingerprint) != fingerprint:
-                raise InputError(
-                    f"The data of `{name}` is not what {target.path} was trained with. Restore it."
-                )
-    train = config.train
-    augmenter = Augmenter(train.augment or (), splits.spec.classes, train.label_smoothing)
-    return Feed(source, train.batch_size, streams, augmenter, len(splits.train))
+    @contextlib.contextmanager
+    def _teachers_folder(self) -> Iterator[Path]:
+        """Use the teachers of the run's suite if it has any, and otherwise leave no file behind."""
+        suite = self.request.path.absolute().parent
+        if self.origin and (suite / ".teachers").is_dir():
+            yield suite
+        else:
+            with tempfile.TemporaryDirectory() as folder:
+                yield Path(folder)
 
-
-@contextlib.contextmanager
-def _teachers_folder(target: Target) -> Iterator[Path]:
-    """Use the teachers of the run's suite if it has any, and otherwise leave no file behind."""
-    if target.origin and (target.path.absolute().parent / ".teachers").is_dir():
-        yield target.path.absolute().parent
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            yield Path(folder)
-
-
-def _restore_state(trainer: Trainer, target: Target, origin: Reopened) -> Iterator[str]:
-    if str(target.weights).endswith("_ema"):
-        yield "SGD never stood at these averaged weights: σ² is what it would have there."
-    saved = origin.state.trainer if origin.state else None
-    if saved is None:
-        yield f"{target.path} has no checkpoint, so any state that the method kept is missing."
-        return
-    device, latest = trainer.network.device, saved["epoch"] == trainer.epoch
-    if type(trainer.method) is type(origin.config.method):
-        trainer.state = checkpoint.to_device(copy.deepcopy(saved["method"]), device)
-    if trainer.state and not latest:
-        yield (
-            f"The method's state is that of epoch {saved['epoch'] - 1}, the only one that is "
-            f"saved, and these weights are from epoch {origin.epoch}."
-        )
-    if latest and target.weights == "last" and not target.request.sets("train.optimizer"):
-        trainer.load_moments(checkpoint.to_device(saved["optimizer"], device))
+    def _with_saved_state(self, training: TrainingState, origin: Origin) -> TrainingState:
+        """Add the method's state. Only a run's `last` weights come with their momentum."""
+        request, device, warnings = self.request, self.network.device, []
+        if str(request.weights).endswith("_ema"):
+            warnings.append("SGD never stood at these EMA weights: σ² is what it would have there.")
+        saved = origin.state.trainer if origin.state else None
+        if saved is None:
+            text = (
+                f"{request.path} has no checkpoint, so any state that the method kept is missing."
+            )
+            return attrs.evolve(training, warnings=(*warnings, text))
+        same_method = type(self.config.method) is type(origin.config.method)
+        state = checkpoint.to_device(saved["method"], device) if same_method else {}
+        latest, moments = saved["epoch"] == origin.epoch + 1, None
+        if state and not latest:
+            warnings.append(
+                f"The method's state is that of epoch {saved['epoch'] - 1}, the only one that is "
+                f"saved, and these weights are from epoch {origin.epoch}."
+            )
+        if latest and request.weights == "last" and not request.sets("train.optimizer"):
+            moments = checkpoint.to_device(saved["optimizer"], device)
+        return attrs.evolve(training, state=state, moments=moments, warnings=tuple(warnings))

@@ -1,96 +1,105 @@
-"""A stored run, with its network and its data, for analysis after training."""
+"""The snapshot of a stored run."""
 
-import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import attrs
-import torch
 
 from pacrobust.assembly.datasets import DatasetCache, data_folder
 from pacrobust.config.settings import RunConfig
 from pacrobust.config.structure import build
+from pacrobust.config.tables import Table
 from pacrobust.core import device as devices
-from pacrobust.core.network import Network, build_network
-from pacrobust.core.splits import Splits
+from pacrobust.core.data import Normalization
+from pacrobust.core.network import build_network
+from pacrobust.core.progress import Progress
+from pacrobust.core.splits import sample
 from pacrobust.core.streams import Streams
 from pacrobust.errors import InputError, suggest
+from pacrobust.loading.keys import listed
+from pacrobust.loading.request import Request
+from pacrobust.loading.restoring import Origin, Restorer
 from pacrobust.loading.state_dicts import read_weights
+from pacrobust.loading.target import Target
+from pacrobust.measuring.recorder import Weights
+from pacrobust.results.loading import run_folders
 from pacrobust.results.run import Run
-from pacrobust.results.store import read_run
-from pacrobust.storage.folder import RunFolder, State, Weights, normalization_of
+from pacrobust.results.store import FILE_NAME, read_run
+from pacrobust.storage.folder import RunFolder, State
 
 
-@attrs.frozen(eq=False)
-class Reopened:
-    """A run's results and settings, its images, and one of its networks in float32 eval mode.
-
-    Attributes:
-        epoch: The epoch that ended at these weights.
-        state: The run's checkpoint, if the folder still has it.
-    """
-
-    run: Run
-    config: RunConfig
-    splits: Splits
-    network: Network
-    datasets: DatasetCache
-    epoch: int
-    state: State | None
-
-
-def reopen(
-    folder: str | os.PathLike[str],
-    *,
-    data: str | os.PathLike[str] | None = None,
-    weights: str = "last",
-    device: str | torch.device | None = None,
-    dataset: Mapping[str, Any] | None = None,
-) -> Reopened:
-    """Open a run's folder at the named weights: "best", "last", "epoch-99" and so on.
-
-    `dataset` stands in for the run's own table, for files that have moved. The images must match.
-    """
-    path = Path(folder).expanduser()
-    run, datasets = read_run(path), DatasetCache(data_folder(data))
-    check_reopenable(run, path)
-    state = RunFolder(path).load()
-    tensors, epoch = _weights(path, state, weights)
-    config = build(RunConfig, run.config | ({"dataset": dataset} if dataset else {}))
-    splits = datasets.splits(config)
-    for name, fingerprint in splits.fingerprints.items():
-        if run.provenance["fingerprints"][name] != fingerprint:
+def open_run(request: Request, progress: Progress | None = None) -> Target:
+    """Open a run's folder at the named weights: "last", "best", "epoch-99" and so on."""
+    path, name = _one_run(request.path.expanduser()), request.weights or "last"
+    request, run = attrs.evolve(request, path=path, weights=name), read_run(path)
+    stored = rebuildable_table(run, path)
+    fixed = request.sets("model", "evaluate.validation", "dataset.train_size")
+    if fixed or request.normalization:
+        raise InputError(
+            f"A run knows its own {fixed[0] if fixed else 'normalisation'}. To measure its weights "
+            f"otherwise, name the file: {path / 'last.safetensors'}."
+        )
+    table = request.applied_to(stored)
+    config, state = build(RunConfig, table), RunFolder(path).load()
+    tensors, epoch = kept_weights(path, state, name)
+    # The request may say where files have moved. The run's own sample of test images is what its
+    # fingerprint vouches for.
+    dataset = {"name": given} if isinstance(given := table["dataset"], str) else dict(given)
+    dataset["test_size"] = stored["dataset"].get("test_size")
+    own = build(RunConfig, stored | {"dataset": dataset})
+    datasets = DatasetCache(data_folder(request.data))
+    splits = datasets.splits(own)
+    for split, fingerprint in splits.fingerprints.items():
+        if run.provenance["fingerprints"][split] != fingerprint:
             raise InputError(
-                f"The {name} images under {datasets.root} are not those that {path} was trained "
+                f"The {split} images under {datasets.root} are not those that {path} was trained "
                 "with. Give its own data folder with --data."
             )
-    streams = Streams(run.seed, devices.select(device))
-    network = build_network(config.model, splits.spec, normalization_of(run), streams, "float32")
+    streams = Streams(run.seed, devices.select(request.device))
+    normalization = Normalization(**run.provenance["normalization"])
+    network = build_network(own.model, splits.spec, normalization, streams, "float32")
     network.module.load_state_dict(tensors)
-    return Reopened(run, config, splits, network.eval(), datasets, epoch, state)
+    test = sample(splits.data.test, config.dataset.test_size, "dataset.test_size")
+    return Restorer(
+        request=request,
+        config=config,
+        splits=attrs.evolve(splits, test=test),
+        network=network.eval(),
+        datasets=datasets,
+        progress=progress or Progress(),
+        origin=Origin(run, own, epoch, state),
+    ).target()
 
 
-def check_reopenable(run: Run, folder: Path) -> None:
-    """Refuse a run from a user's own loop, whose model and data no table can rebuild."""
+def rebuildable_table(run: Run, folder: Path) -> Table:
+    """Return a run's settings without its measurements, whose plugins it can do without."""
     if run.provenance.get("tracked"):
         raise InputError(
             f"{folder} was written by a Tracker, so pacrobust cannot rebuild its model or data. "
             f"Name {folder / 'last.safetensors'}, with --model module:function and --dataset."
         )
+    return {key: value for key, value in run.config.items() if key != "measure"}
 
 
-def _weights(folder: Path, state: State | None, name: str) -> tuple[Weights, int]:
+def kept_weights(folder: Path, state: State | None, name: str) -> tuple[Weights, int]:
     """Return weights with their epoch. Prefer the checkpoint's copy, which has a checksum."""
     if state and name in state.weights():
         return state.weights()[name], state.run.best_epochs.get(name, state.run.epochs.rows - 1)
     saved = {path.stem: path for path in folder.glob("*.safetensors")}
     if name not in saved:
         raise InputError(
-            f"{folder} has no weights '{name}'. {suggest(name, saved)} A run saves other epochs "
-            "only if train.keep lists them."
+            f"{folder} has no weights '{name}'. {suggest(name, saved)} A run has `best` only if it "
+            "is scored on validation images, and other epochs only if train.keep lists them."
         )
     file = read_weights(saved[name])
     if file.epoch is None:
         raise InputError(f"{saved[name]} is not one of this run's own files. Name it as a file.")
     return file.tensors, file.epoch
+
+
+def _one_run(folder: Path) -> Path:
+    if (folder / FILE_NAME).exists():
+        return folder
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Name its run's folder, and which weights to load.")
+    found = [str(folder / place.relative_to(folder.resolve())) for place in run_folders(folder)]
+    raise InputError(f"{folder} is not one run's folder. Name one of {listed(found)}.")

@@ -1,20 +1,18 @@
-"""The network that a command measures, with its data and its settings."""
+"""A snapshot that was opened from disk, with the settings to measure it under."""
 
 import contextlib
 from pathlib import Path
 
 import attrs
 
-from pacrobust.assembly.datasets import DatasetCache
 from pacrobust.config.describe import label_of, name_of
 from pacrobust.config.settings import RunConfig
 from pacrobust.core import kernels
-from pacrobust.core.network import Network
-from pacrobust.core.splits import Splits
+from pacrobust.core.snapshot import Snapshot
 from pacrobust.loading.factories import Factory
-from pacrobust.loading.normalization import spell
+from pacrobust.loading.normalization import in_words
 from pacrobust.loading.request import Request
-from pacrobust.loading.run import Reopened
+from pacrobust.results.run import Run
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -23,28 +21,18 @@ class Target:
 
     Attributes:
         config: The run's settings or the defaults, with the request's changes.
-        network: In float32 and eval mode.
-        origin: The run, if the weights come from one.
-        warnings: What a reader of the figures should know about the network.
+        snapshot: Its network is in float32 and eval mode.
+        run: The results of the run, if the weights come from one.
     """
 
     request: Request
     config: RunConfig
-    splits: Splits
-    network: Network
-    datasets: DatasetCache
-    seed: int
-    origin: Reopened | None = None
-    warnings: list[str] = attrs.Factory(list)
+    snapshot: Snapshot
+    run: Run | None
 
     @property
     def path(self) -> Path:
         return self.request.path
-
-    @property
-    def weights(self) -> str | None:
-        """Which of the folder's or the file's weights."""
-        return self.request.weights or ("last" if self.origin else None)
 
     @property
     def model_label(self) -> str:
@@ -53,11 +41,12 @@ class Target:
 
     def kernels(self) -> contextlib.AbstractContextManager[None]:
         """Choose CUDA's kernels as the run did, or as the request asks."""
-        return kernels.deterministic(self.network.device, self.config.cuda.deterministic)
+        return kernels.deterministic(self.snapshot.network.device, self.config.cuda.deterministic)
 
     def __str__(self) -> str:
-        place = [str(self.path), self.weights, self.origin and f"epoch {self.origin.epoch}"]
+        place = [self.path, self.request.weights, self.run and f"epoch {self.snapshot.epoch}"]
+        normalization = in_words(self.snapshot.network.normalization)
         return (
             f"{', '.join(str(part) for part in place if part)}\n{self.model_label} on "
-            f"{name_of(self.config.dataset)}; normalisation: {spell(self.network.normalization)}"
+            f"{name_of(self.config.dataset)}; normalisation: {normalization}"
         )

@@ -98,21 +98,26 @@ def add_row(rows: Measured, measurement: Measurement, snapshot: Snapshot, taken:
     rows.outputs = tuple({o.name: o for o in (*rows.outputs, *measurement.outputs)}.values())
 
 
-def relabel(run: Run, measurements: Sequence[Measurement], *new: Measured) -> None:
+def labelled(run: Run, measurements: Sequence[Measurement], *new: Measured) -> dict[str, Measured]:
     """Key a run's rows, and any new ones, by name; by name and options if the name is repeated.
 
     Rows taken under options that are no longer asked for give way, so that a name never leads to
     numbers from other settings than the run's.
     """
-    names, others = list(map(name_of, measurements)), dict(run.measurements)
-    labelled: dict[str, Measured | None] = {}
+    names, others = list(map(_name, measurements)), dict(run.measurements)
+    keyed: dict[str, Measured | None] = {}
     for name, each in zip(names, measurements, strict=True):
         rows = next((r for r in (*others.values(), *new) if _is_of(r, each)), None)
-        labelled[_free(name if names.count(name) == 1 else _label(each), labelled)] = rows
+        keyed[_free(name if names.count(name) == 1 else _label(each), keyed)] = rows
         others = {label: other for label, other in others.items() if other is not rows}
     for label, rows in others.items():
-        labelled[_free(label, labelled)] = rows
-    run.measurements = {label: rows for label, rows in labelled.items() if rows is not None}
+        keyed[_free(label, keyed)] = rows
+    return {label: rows for label, rows in keyed.items() if rows is not None}
+
+
+def _name(measurement: Measurement) -> str:
+    """A class that was never registered goes by its own name, without its module's."""
+    return name_of(measurement).removeprefix(f"{type(measurement).__module__}.")
 
 
 def _free(label: str, taken: Mapping[str, object]) -> str:
@@ -122,7 +127,8 @@ def _free(label: str, taken: Mapping[str, object]) -> str:
 
 def _label(measurement: Measurement) -> str:
     """Name a measurement by its options. How often it is taken changes none of its numbers."""
-    return label_of(attrs.evolve(measurement, every=fields_of(type(measurement))["every"].default))
+    usual: Any = fields_of(type(measurement))["every"].default
+    return label_of(attrs.evolve(measurement, every=usual))
 
 
 def _is_of(rows: Measured, measurement: Measurement) -> bool:

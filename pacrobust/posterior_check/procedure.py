@@ -7,9 +7,9 @@ import attrs
 
 from pacrobust.config.check import CheckSettings
 from pacrobust.config.settings import ProbeSettings
-from pacrobust.core.context import Context
 from pacrobust.core.dynamics import Dynamics
 from pacrobust.core.progress import Progress
+from pacrobust.core.snapshot import Snapshot
 from pacrobust.curvature.probing import ProbeResult
 from pacrobust.errors import InputError, PacrobustError
 from pacrobust.posterior_check.chain import Chain
@@ -39,14 +39,17 @@ def require_checkable(dynamics: Dynamics, settings: ProbeSettings) -> None:
 
 def check_posterior(
     first: ProbeResult,
-    trainer: Trainer,
-    context: Context,
-    dynamics: Dynamics,
+    snapshot: Snapshot,
     probing: ProbeSettings,
     settings: CheckSettings,
     progress: Progress,
 ) -> PosteriorCheck:
-    """Compare a probe of a trainer's network with what copies of that trainer go on to do."""
+    """Compare a probe of a snapshot with what real SGD goes on to do from there."""
+    trainer, context, dynamics = (
+        Trainer.at(snapshot),
+        snapshot.context(),
+        snapshot.training.dynamics,
+    )
     first = attrs.evolve(first, vectors=first.vectors.to(trainer.network.device))
     feed, count = trainer.feed, max(settings.noise_batches, probing.noise_sample)
     inputs = Inputs.of(first, feed, count, context.step, progress)

@@ -15,7 +15,8 @@ from pacrobust.errors import InputError, suggest
 from pacrobust.results.run import Run
 from pacrobust.results.store import FILE_NAME, read_run
 
-_TRAINING_TABLES = ("dataset", "model", "method", "threat", "train")
+TRAINING_TABLES = ("dataset", "model", "method", "threat", "train")
+"""A run's identity: the tables that decide its weights."""
 
 
 class Results(Mapping[tuple[str, int], Run]):
@@ -98,7 +99,7 @@ def recipe(run: Run) -> dict[str, Any]:
     Files count by their fingerprints, since their paths differ between machines.
     """
     fingerprints = run.provenance.get("fingerprints") or {}
-    keys = dict(flatten({name: run.config.get(name) for name in _TRAINING_TABLES}))
+    keys = dict(flatten({name: run.config.get(name) for name in TRAINING_TABLES}))
     return {
         key: value
         for key, value in keys.items()

@@ -1,11 +1,7 @@
 """A run's certificates: checked with its suite, made in its folder, committed with its state."""
 
-import contextlib
 import logging
-import shutil
-import time
 from pathlib import Path
-from typing import Any
 
 import attrs
 import numpy as np
@@ -16,7 +12,7 @@ from pacrobust.assembly.pools import RunSetup
 from pacrobust.assembly.resolving import file_fingerprints
 from pacrobust.assembly.teachers import Teachers
 from pacrobust.certificates.data_usage import pools_of
-from pacrobust.certificates.journal import Journal
+from pacrobust.certificates.journal import FolderJournal
 from pacrobust.certificates.priors import brings_weights
 from pacrobust.certificates.procedure import check_network, issue
 from pacrobust.certificates.separation import separate
@@ -32,12 +28,10 @@ from pacrobust.core.splits import Splits
 from pacrobust.core.streams import Streams
 from pacrobust.core.threat import Threat
 from pacrobust.errors import InputError
-from pacrobust.loading.run import reopen
+from pacrobust.loading.request import Request
+from pacrobust.loading.run import open_run
 from pacrobust.results.certificate import Certificate
 from pacrobust.results.run import Run
-from pacrobust.results.store import DamagedFileError
-from pacrobust.runs.final import COMMIT_SECONDS
-from pacrobust.storage import checkpoint
 from pacrobust.storage.folder import RunFolder, State
 
 log = logging.getLogger("pacrobust")
@@ -83,7 +77,7 @@ class Certification:
     """The certificate that one run's `certify` table asks for. Its precision must be resolved.
 
     Attributes:
-        work: Where unfinished work is kept; `None` for a rehearsal, which trains no teacher.
+        work: Where unfinished work is kept; `None` for a mere check, which trains no teacher.
     """
 
     config: RunConfig
@@ -181,13 +175,13 @@ class Certification:
         method = self.config.certify.method or self.config.method
         return attrs.evolve(self.config, method=method, threat=certified_threat(self.config))
 
-    def _setup(self, images: Split, *, rehearsal: bool) -> RunSetup:
+    def _setup(self, images: Split, *, checking: bool) -> RunSetup:
         """Give a method, and its teachers, these images in place of the run's training split."""
         data = attrs.evolve(self.splits.data, normalization=FIXED_NORMALIZATION)
         splits = attrs.evolve(self.splits, data=data, train=images)
-        device = torch.device("cpu") if rehearsal else self.device
+        device = torch.device("cpu") if checking else self.device
         setup = RunSetup(config=self._recipe, splits=splits, datasets=self.datasets, device=device)
-        if self.work and not rehearsal:
+        if self.work and not checking:
             setup.teach = Teachers(self.work, splits, self.datasets, device, self.progress)
         return setup
 
@@ -213,39 +207,6 @@ class Certification:
                 f"{folder.path} holds no fully trained network to be the prior. Finish the run, or "
                 'use prior = "initial" or "trained".'
             )
-        weights = self.config.certify.weights
-        opened = reopen(folder.path, data=self.datasets.root, weights=weights, device=self.device)
-        return opened.network
-
-
-class FolderJournal(Journal):
-    """Keeps each piece of work in a checkpoint of its own, about once a minute and at its end."""
-
-    def __init__(self, folder: Path, device: torch.device, progress: Progress) -> None:
-        self._folder, self._device, self._progress = folder, device, progress
-        self._saved = time.monotonic()
-
-    def load(self, key: str) -> dict[str, Any] | None:
-        try:
-            saved: dict[str, Any] | None = checkpoint.load(self._folder / key, repair=True)
-        except DamagedFileError:
-            log.warning("%s is damaged, so that part is done again.", self._folder / key)
-            return None
-        return saved and checkpoint.to_device(saved, self._device)
-
-    def save(self, key: str, content: dict[str, Any], *, final: bool) -> None:
-        if final or time.monotonic() - self._saved > COMMIT_SECONDS:
-            (self._folder / key).mkdir(parents=True, exist_ok=True)
-            checkpoint.save(self._folder / key, content)
-            self._saved = time.monotonic()
-
-    def discard(self, name: str) -> None:
-        """Delete a finished certificate's work. A trained prior stays, for the next one."""
-        for finished in self._folder.glob(f"{name}-*"):
-            shutil.rmtree(finished, ignore_errors=True)
-
-    def stage(self, name: str, total: int) -> contextlib.AbstractContextManager[None]:  # type: ignore[override]
-        return self._progress.stage(name, total)
-
-    def tick(self) -> None:
-        self._progress.tick()
+        weights, data = self.config.certify.weights, self.datasets.root
+        request = Request(folder.path, weights, data=data, device=self.device)
+        return open_run(request).snapshot.network

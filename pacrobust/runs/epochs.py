@@ -1,86 +1,53 @@
-"""Scoring each epoch into the run's record, and keeping the best weights."""
-
-import copy
-import logging
-import math
-import time
+"""A run's remaining epochs: train, score, commit, and then probe and measure."""
 
 import attrs
 
-from pacrobust.config.describe import name_of, walk
-from pacrobust.config.settings import RunConfig
-from pacrobust.core.interfaces import Attack
-from pacrobust.core.network import Network
-from pacrobust.core.progress import Progress
-from pacrobust.evaluation.judge import Judge
-from pacrobust.evaluation.monitor import SCORE_COLUMNS, Monitor
-from pacrobust.evaluation.suspicion import collapse
-from pacrobust.results.run import Note
-from pacrobust.storage.folder import Best, State
-from pacrobust.training.trainer import Trainer
-
-log = logging.getLogger("pacrobust")
+from pacrobust.measuring.schedule import is_due, lacks_probe, probe_steps
+from pacrobust.runs.trial import Trial
 
 
-@attrs.frozen(eq=False)
-class EpochRecorder:
-    """Adds a row to `/epochs` after each epoch."""
+def train_epochs(trial: Trial) -> None:
+    """Train to the end. The last epoch's probe and measurements are stages of their own."""
+    trainer, recorder, progress = trial.trainer, trial.recorder, trial.progress
+    epochs, probed = trial.config.train.epochs, probe_steps(trial.config, trainer.feed.steps)
 
-    state: State
-    config: RunConfig
-    trainer: Trainer
-    monitor: Monitor
-    progress: Progress
+    def after_step() -> None:
+        if trainer.step in probed and trainer.step % trainer.feed.steps:
+            recorder.record_probe(trial.snapshot(), end_of_epoch=False)
 
-    def record(self) -> None:
-        """Record the epoch that the trainer has just finished, scoring it if that is due."""
-        row = attrs.asdict(self.trainer.summary)
-        row |= {f"log_{name}": value for name, value in row.pop("logged").items()}
-        row |= dict.fromkeys(SCORE_COLUMNS, math.nan)
-        every, done = self.config.evaluate.every, self.trainer.epoch
-        started = time.perf_counter()
-        scored = every > 0 and (done % every == 0 or done == self.config.train.epochs)
-        if scored:
-            row |= self._score(self.trainer.network, "", "best")
-            if self.trainer.average:
-                row |= self._score(self.trainer.average.network, "ema_", "best_ema")
-        row["evaluation_seconds"] = time.perf_counter() - started
-        run = self.state.run
-        run.epochs.append(row, self.monitor.table)
-        if scored and self._one_step() and (warning := collapse(run.epochs)):
-            log.warning("%s", warning)
-            run.notes.append(Note("warning", done - 1, warning))
+    def after_commit() -> None:
+        """These come after the epoch's commit, since they may crash or outlast a job's time."""
+        if trainer.step in probed and lacks_probe(recorder.run, recorder.probe):
+            recorder.record_probe(trial.snapshot(), end_of_epoch=True)
+            trial.commit()
+        if recorder.record_due_measurements(trial.snapshot):
+            trial.commit()
 
-    def rejudge_best(self) -> None:
-        """Score the best weights anew if the settings changed, so that like meets like."""
-        epochs = self.state.run.epochs
-        if not epochs.rows or epochs.settings[epochs["settings"][-1]] == self.monitor.table:
-            return
-        if self.state.best:
-            text = (
-                f"The scoring changed after {epochs.rows} epochs. Of those, `best` could consider "
-                "only the one that the earlier scoring chose."
-            )
-            if all(note.text != text for note in self.state.run.notes):
-                self.state.run.notes.append(Note("warning", epochs.rows, text))
-        for name, best in list(self.state.best.items()):
-            judge = Judge(self.trainer.network, self.trainer.feed.streams)
-            judge.network.module.load_state_dict(best.weights)
-            merit = self.monitor.merit(judge, self.state.run.best_epochs[name])
-            self.state.best[name] = Best(best.weights, merit)
+    after_commit()
+    recorder.rejudge_best(trial.snapshot)
+    with progress.epochs(trial.job.title, trainer.epoch, epochs):
+        for _ in trainer.train(progress, "train", after_step):
+            _record(trial)
+            trial.commit()
+            if trainer.epoch < epochs:
+                after_commit()
+            progress.epoch_done(recorder.run)
 
-    def _score(self, network: Network, prefix: str, best_name: str) -> dict[str, float]:
-        epoch = self.trainer.summary.epoch
-        judge = Judge(network, self.trainer.feed.streams, self.progress.tick)
-        with self.progress.stage("score", self.monitor.batches):
-            scores = self.monitor.score(judge, epoch)
-        best = self.state.best.get(best_name)
-        if scores.merit is not None and (best is None or scores.merit > best.merit):
-            weights = copy.deepcopy(network.module.state_dict())
-            self.state.best[best_name] = Best(weights, scores.merit)
-            self.state.run.best_epochs[best_name] = epoch
-        return {prefix + name: value for name, value in scores.cells.items()}
 
-    def _one_step(self) -> bool:
-        attacks = [each for _, each in walk(self.config.method) if isinstance(each, Attack)]
-        return any(name_of(a) == "fgsm" or getattr(a, "steps", None) == 1 for a in attacks)
+def _record(trial: Trial) -> None:
+    trainer, state, config = trial.trainer, trial.state, trial.config
+    cells = attrs.asdict(trainer.summary)
+    cells |= {f"log_{name}": value for name, value in cells.pop("logged").items()}
+    scored = ema = None
+    every = config.evaluate.every
+    if is_due(every, trainer.epoch) or (every and trainer.epoch == config.train.epochs):
+        scored = trial.snapshot()
+        ema = attrs.evolve(scored, network=trainer.average.network) if trainer.average else None
+    trial.recorder.record_epoch(cells, scored, ema)
+    state.trainer = trainer.state_dict()
+    # A kept epoch is saved before its commit, since no later checkpoint could rebuild it.
+    if (epoch := trainer.summary.epoch) in config.train.keep:
+        for name, weights in state.weights().items():
+            if name.startswith("last"):
+                kept = name.replace("last", f"epoch-{epoch}")
+                trial.folder.save_weights(kept, weights, epoch, state.run)

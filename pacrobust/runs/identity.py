@@ -15,12 +15,11 @@ from pacrobust.config.tables import flatten
 from pacrobust.core.precision import resolve_precision
 from pacrobust.core.splits import Splits
 from pacrobust.errors import InputError
+from pacrobust.results.loading import TRAINING_TABLES
 from pacrobust.results.run import Run
 from pacrobust.runs.changes import as_trained, warn_of_edits
 from pacrobust.runs.job import Job
 from pacrobust.storage.folder import RunFolder
-
-_TRAINING_TABLES = ("dataset", "model", "method", "threat", "train")
 
 
 def config_for(job: Job, splits: Splits, device: torch.device) -> RunConfig:
@@ -48,12 +47,12 @@ def check_same(folder: Path, stored: Run, config: RunConfig, data: Mapping[str, 
     before: Mapping[str, Any] = stored.config
     # Building it again fills in the options that a later release added.
     with contextlib.suppress(InputError):
-        training = {key: before[key] for key in _TRAINING_TABLES}
+        training = {key: before[key] for key in TRAINING_TABLES}
         before = to_table(build(RunConfig, training), whole=True)
     paths = {key for key, value in walk(config) if isinstance(value, Path)}
     old, new = _training_keys(before), _training_keys(to_table(config, whole=True))
     lines = [
-        f"  {key}: {_spell(old.get(key))} there, {_spell(new.get(key))} now"
+        f"  {key}: {_format(old.get(key))} there, {_format(new.get(key))} now"
         for key in {**old, **new}
         if old.get(key) != new.get(key) and not (key in paths and key in old)
     ]
@@ -62,7 +61,9 @@ def check_same(folder: Path, stored: Run, config: RunConfig, data: Mapping[str, 
         lines = [f"  the data of `{k}`" for k in {**held, **data} if held.get(k) != data.get(k)]
         sizes = stored.config["evaluate"].get("validation"), config.evaluate.validation
         if lines and sizes[0] != sizes[1]:
-            lines.append(f"  evaluate.validation: {_spell(sizes[0])} there, {_spell(sizes[1])} now")
+            lines.append(
+                f"  evaluate.validation: {_format(sizes[0])} there, {_format(sizes[1])} now"
+            )
     if lines:
         raise InputError(
             f"{folder} holds a run that was trained differently:\n" + "\n".join(lines) + "\n"
@@ -71,10 +72,10 @@ def check_same(folder: Path, stored: Run, config: RunConfig, data: Mapping[str, 
 
 
 def _training_keys(table: Mapping[str, Any]) -> dict[str, Any]:
-    keys = dict(flatten({name: table[name] for name in _TRAINING_TABLES}))
+    keys = dict(flatten({name: table[name] for name in TRAINING_TABLES}))
     keys.pop("train.keep", None)
     return keys
 
 
-def _spell(value: object) -> str:
+def _format(value: object) -> str:
     return "unset" if value is None else to_toml(value)

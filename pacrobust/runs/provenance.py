@@ -6,21 +6,25 @@ import attrs
 
 from pacrobust.config.settings import CudaSettings
 from pacrobust.core.environment import environment
+from pacrobust.core.network import Network
 from pacrobust.core.splits import Splits
 from pacrobust.training.trainer import Trainer
 
 
 def describe_run(trainer: Trainer, splits: Splits, cuda: CudaSettings) -> dict[str, Any]:
     """Describe a run's network and data, and the environment that it starts in."""
-    network = trainer.network
+    return _environment(trainer, cuda) | describe_setup(trainer.network, splits, trainer.feed.steps)
+
+
+def describe_setup(network: Network, splits: Splits, steps_per_epoch: int) -> dict[str, Any]:
+    """Describe a network and its data."""
     return {
-        **_environment(trainer, cuda),
         "precision": network.precision,
         "parameters": sum(p.numel() for p in network.parameters() if p.requires_grad),
         "normalization": attrs.asdict(network.normalization),
         "classes": list(splits.data.classes),
         "sizes": {name: len(getattr(splits, name)) for name in ("train", "validation", "test")},
-        "steps_per_epoch": trainer.feed.steps,
+        "steps_per_epoch": steps_per_epoch,
     }
 
 

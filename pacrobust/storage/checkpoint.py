@@ -21,6 +21,8 @@ log = logging.getLogger("pacrobust")
 
 FILE_NAME = "checkpoint.pt"
 PREVIOUS_NAME = "checkpoint.previous.pt"
+COMMIT_SECONDS = 60.0
+"""How often long work that is no epoch saves its state."""
 _DIGEST_LENGTH = 64
 
 

@@ -11,26 +11,16 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from pacrobust.core.data import Normalization
 from pacrobust.errors import InputError
 from pacrobust.evaluation.judge import Partial
+from pacrobust.measuring.recorder import Best, Weights
 from pacrobust.results import store
 from pacrobust.results.atomic import refresh
 from pacrobust.results.loading import recipe
 from pacrobust.results.run import Note, Run, Status
 from pacrobust.storage import checkpoint
 
-Weights = dict[str, Tensor]
-
 _MAX_NAME_BYTES = 200
-
-
-@attrs.frozen(eq=False)
-class Best:
-    """The weights with the highest validation merit so far."""
-
-    weights: Weights
-    merit: float
 
 
 @attrs.define(kw_only=True, eq=False)
@@ -172,11 +162,6 @@ class RunFolder:
             self.commit(state)
         else:
             store.write_run(self.path, state.run)
-
-
-def normalization_of(run: Run) -> Normalization:
-    """Return the normalisation that a run's weights expect."""
-    return Normalization(**run.provenance["normalization"])
 
 
 def _identity(run: Run) -> object:

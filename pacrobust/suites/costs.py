@@ -7,10 +7,10 @@ import attrs
 import torch
 from torch import Tensor, nn
 
-from pacrobust.assembly.trainers import context_of
 from pacrobust.config.settings import ProbeSettings
 from pacrobust.core import device as devices
 from pacrobust.core.batch import Batch
+from pacrobust.core.context import Context
 from pacrobust.core.data import Spec
 from pacrobust.core.interfaces import Attack, Estimator
 from pacrobust.core.threat import Threat
@@ -45,9 +45,9 @@ class Costs:
     scaled: bool
 
 
-def time_costs(trainer: Trainer, probe: ProbeSettings) -> Costs:
+def time_costs(trainer: Trainer, context: Context, probe: ProbeSettings) -> Costs:
     """Time each piece of work. The trainer takes real steps, at a rate of 0."""
-    feed, context = trainer.feed, context_of(trainer)
+    feed = trainer.feed
     tf32 = probe.precision == "tf32"
     landscape = Landscape(trainer.network, trainer.method, context, feed.streams, tf32=tf32)
     judge = Judge(trainer.network, feed.streams)

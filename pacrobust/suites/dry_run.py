@@ -12,32 +12,47 @@ from pacrobust.certificates.procedure import drawing_seconds
 from pacrobust.config.describe import name_of, to_table
 from pacrobust.config.settings import RunConfig
 from pacrobust.core import device as devices
+from pacrobust.core import signals
+from pacrobust.core.faults import cause_of
 from pacrobust.core.interfaces import Attack
+from pacrobust.core.measurement import Measurement
+from pacrobust.core.network import Network
 from pacrobust.core.progress import Progress
+from pacrobust.core.snapshot import Snapshot
 from pacrobust.core.splits import Splits
 from pacrobust.curvature.probing import hessian_batches
 from pacrobust.curvature.trace import vectors_per_batch
 from pacrobust.evaluation.monitor import scored_samples
-from pacrobust.runs.certification import Certification, lacks_certificate
+from pacrobust.loading.trainer import snapshot_of
+from pacrobust.measuring.measurements import take
+from pacrobust.measuring.schedule import probe_steps
+from pacrobust.runs import stages
+from pacrobust.runs.certification import Certification
 from pacrobust.runs.identity import config_for
 from pacrobust.runs.job import Job
-from pacrobust.runs.probing import probe_steps
 from pacrobust.storage.folder import RunFolder
 from pacrobust.suites.costs import Costs, count_passes, count_products, time_costs
 from pacrobust.suites.suite_run import SuiteRun
 
+_SCALED = "Slow steps were timed on small batches and scaled up, which tends to run high."
+_TEACHER = "A teacher's training, once for each pool, is not included."
+
 
 @attrs.frozen(kw_only=True)
 class Need:
-    """Seconds of each kind of work, and bytes on disk, for one whole run."""
+    """What one whole run needs.
 
-    training: float
-    evaluation: float
-    probing: float
-    certifying: float
+    Attributes:
+        seconds: By kind of work, for the table.
+        by_stage: The same seconds by the stage that spends them, to tell what is left.
+        disk: In bytes.
+        remarks: What the estimate leaves out.
+    """
+
+    seconds: dict[str, float]
+    by_stage: dict[type[stages.RunStage], float]
     disk: float
-    scaled: bool
-    teacher: bool
+    remarks: list[str]
 
 
 def forecast(suite_run: SuiteRun, progress: Progress) -> str:
@@ -45,20 +60,21 @@ def forecast(suite_run: SuiteRun, progress: Progress) -> str:
     needs: dict[str, Need] = {}
     passes: dict[str, tuple[float, float]] = {}
     rows, seconds_left = [], 0.0
-    certifies = any(job.config.certify.wanted for job in suite_run.jobs)
+    kinds = ["training", "evaluation", "probing"]
+    kinds += ["measuring"] * any(job.config.measure for job in suite_run.jobs)
+    kinds += ["certifying"] * any(job.config.certify.wanted for job in suite_run.jobs)
     with progress.stage("timing a few steps of each run", len(suite_run.jobs)):
         for job in suite_run.jobs:
             if job.name not in needs:
                 needs[job.name] = _need(job, suite_run, passes)
-            need, (state, share_left, uncertified) = needs[job.name], _progress(job)
-            times = [need.training, need.evaluation, need.probing]
-            seconds_left += share_left * sum(times) + uncertified * need.certifying
-            times += [need.certifying] if certifies else []
+            need = needs[job.name]
+            state, seconds = _left(job, need)
+            seconds_left += seconds
+            times = [_duration(need.seconds[kind]) for kind in kinds]
             names = [job.name, job.seed, name_of(job.config.model), state]
-            rows.append([*names, *map(_duration, times), _bytes(need.disk)])
+            rows.append([*names, *times, _bytes(need.disk)])
             progress.tick()
-    headers = ["run", "seed", "model", "state", "training", "evaluation", "probing"]
-    headers += ["certifying", "disk"] if certifies else ["disk"]
+    headers = ["run", "seed", "model", "state", *kinds, "disk"]
     align = ["left"] * 4 + ["right"] * (len(headers) - 4)
     folder = next(each for each in (suite_run.out, *suite_run.out.parents) if each.exists())
     disk = sum(needs[job.name].disk for job in suite_run.jobs)
@@ -70,27 +86,21 @@ def forecast(suite_run: SuiteRun, progress: Progress) -> str:
         f"({_bytes(shutil.disk_usage(folder).free)} free).",
         "Estimated from a few timed steps, taking half the test images to be robust.",
     ]
-    if any(need.scaled for need in needs.values()):
-        lines.append(
-            "Slow steps were timed on small batches and scaled up, which tends to run high."
-        )
-    if any(need.teacher for need in needs.values()):
-        lines.append("A teacher's training, once for each pool, is not included.")
+    lines += dict.fromkeys(remark for need in needs.values() for remark in need.remarks)
     return "\n".join(lines)
 
 
-def _progress(job: Job) -> tuple[str, float, bool]:
-    """Return a job's state in words, the share of its epochs left, and if a certificate is due."""
+def _left(job: Job, need: Need) -> tuple[str, float]:
+    """Return a job's state in words, and the seconds that it still needs."""
     stored = RunFolder(job.folder).stored_run()
-    if stored is None:
-        return "new", 1.0, job.config.certify.wanted
-    if stored.status == "diverged":
-        return stored.status, 0.0, False
-    uncertified, done = lacks_certificate(stored, job.config), stored.epochs.rows
-    if job.config.certify.skips_network or (stored.status == "finished" and done):
-        return "not certified" if uncertified else stored.status, 0.0, uncertified
-    epochs = job.config.train.epochs
-    return f"{done}/{epochs} epochs", 1 - done / epochs, uncertified
+    missing = stages.missing_stages(job.config, stored, retry=False)
+    seconds = sum(need.by_stage.get(type(stage), 0) for stage in missing)
+    if stored is None or not missing:
+        return stored.status if stored else "new", seconds
+    if isinstance(missing[0], stages.Training):
+        done, epochs = stored.epochs.rows, job.config.train.epochs
+        return f"{done}/{epochs} epochs", seconds - need.by_stage[stages.Training] * done / epochs
+    return missing[0].lacking, seconds
 
 
 def _need(job: Job, suite_run: SuiteRun, passes: dict[str, tuple[float, float]]) -> Need:
@@ -98,36 +108,75 @@ def _need(job: Job, suite_run: SuiteRun, passes: dict[str, tuple[float, float]])
     config = config_for(job, splits, device)
     setup = RunSetup(config=config, splits=splits, datasets=suite_run.datasets, device=device)
     trainer = assemble(config, job.seed, splits, device, setup)
-    feed, train, probe = trainer.feed, config.train, config.probe
-    costs = time_costs(trainer, probe)
-    sample = hessian_batches(probe, feed.steps)
+    feed, train, own = trainer.feed, config.train, not config.certify.skips_network
+    costs = time_costs(trainer, snapshot_of(trainer, splits, config).context(), config.probe)
+    remarks = [_SCALED] * costs.scaled + [_TEACHER] * setup.wants_teacher
+    training = len(trainer.rates) * train.batch_size * costs.step
+    epoch_scores, final_scores = _evaluation_seconds(config, splits, costs, passes)
+    probes = len(probe_steps(config, feed.steps))
+    probe = _probe_seconds(config, feed.steps, costs) if probes else 0.0
+    each = _measurement_seconds(config, snapshot_of(trainer, splits, config, feed.steps), remarks)
+    early = sum(s * ((train.epochs - 1) // m.every) for m, s in each if m.every)
+    final = sum(seconds for _, seconds in each)
+    certifying = _certifying_seconds(job, config, suite_run, costs) if config.certify.wanted else 0
+    return Need(
+        seconds={
+            "training": own * training,
+            "evaluation": own * (epoch_scores + final_scores),
+            "probing": own * probes * probe,
+            "measuring": own * (early + final),
+            "certifying": certifying,
+        },
+        by_stage={
+            stages.Training: training + epoch_scores + (probes - 1) * probe + early,
+            stages.LastProbe: probe,
+            stages.FinalScores: final_scores,
+            stages.FinalMeasurements: final,
+            stages.Certifying: certifying,
+        },
+        disk=_disk(config, trainer.network),
+        remarks=remarks,
+    )
+
+
+def _disk(config: RunConfig, network: Network) -> float:
+    train, certify = config.train, config.certify
+    sets = 4 if train.ema else 2
+    in_checkpoint = sets + (2 if train.optimizer == "adamw" else 1)
+    copies = 0 if certify.skips_network else 2 * in_checkpoint + sets + len(train.keep) * sets / 2
+    copies += (7 if certify.prior == "trained" else 3) if certify.wanted else 0
+    return float(copies * sum(t.numel() * t.element_size() for t in network.state_dict().values()))
+
+
+def _probe_seconds(config: RunConfig, steps_per_epoch: int, costs: Costs) -> float:
+    probe = config.probe
+    sample = hessian_batches(probe, steps_per_epoch)
     attacked, exact = sample + probe.noise_sample, probe.top + probe.density * probe.density_starts
     if probe.trace_vectors:
         attacked += 2 * probe.draws
         exact += vectors_per_batch(probe.trace_vectors, sample)
-    one_probe = train.batch_size * (
+    return config.train.batch_size * (
         attacked * costs.noise
         + sample * exact * costs.product
         + sample * count_products(probe.estimator, probe.top) * costs.search
     )
-    weights = sum(t.numel() * t.element_size() for t in trainer.network.state_dict().values())
-    sets = 4 if train.ema else 2
-    in_checkpoint = sets + (2 if train.optimizer == "adamw" else 1)
-    own = not config.certify.skips_network
-    certifying, in_certificate = 0.0, 0
-    if config.certify.wanted:
-        certifying = _certifying_seconds(job, config, suite_run, costs)
-        in_certificate = 3 + (4 if config.certify.prior == "trained" else 0)
-    copies = own * (2 * in_checkpoint + sets + len(train.keep) * sets / 2) + in_certificate
-    return Need(
-        training=own * len(trainer.rates) * train.batch_size * costs.step,
-        evaluation=own * _evaluation_seconds(config, splits, costs, passes),
-        probing=own * len(probe_steps(config, feed.steps)) * one_probe,
-        certifying=certifying,
-        disk=weights * copies,
-        scaled=costs.scaled,
-        teacher=setup.wants_teacher,
-    )
+
+
+def _measurement_seconds(
+    config: RunConfig, snapshot: Snapshot, remarks: list[str]
+) -> list[tuple[Measurement, float]]:
+    """Take each measurement once, on the untrained network."""
+    timed = []
+    for each in config.measure:
+        try:
+            timed.append((each, take(each, snapshot).seconds))
+        except (Exception, SystemExit) as error:
+            signals.check()
+            remarks.append(
+                f"The measurement '{name_of(each)}' is not included, since it failed on the "
+                f"untrained network: {cause_of(error)}"
+            )
+    return timed
 
 
 def _certifying_seconds(job: Job, config: RunConfig, suite_run: SuiteRun, costs: Costs) -> float:
@@ -149,7 +198,9 @@ def _certifying_seconds(job: Job, config: RunConfig, suite_run: SuiteRun, costs:
 
 def _evaluation_seconds(
     config: RunConfig, splits: Splits, costs: Costs, passes: dict[str, tuple[float, float]]
-) -> float:
+) -> tuple[float, float]:
+    """Return the seconds of all epochs' scores, and of the final ones."""
+
     def per_image(attack: Attack, stop_early: bool = False) -> float:
         key = repr((to_table(attack), splits.spec, config.threat, stop_early))
         if key not in passes:
@@ -166,7 +217,8 @@ def _evaluation_seconds(
     pr = len(settings.pr.radii) * settings.pr.draws * pr_images * costs.forward
     final = test * sum(per_image(attack, stop_early=True) for attack in settings.attacks) + pr
     finals = 2 if scored_epochs and sizes["val"] else 1
-    return (scored_epochs * each_epoch + finals * final) * (2 if config.train.ema else 1)
+    networks = 2 if config.train.ema else 1
+    return networks * scored_epochs * each_epoch, networks * finals * final
 
 
 def _duration(seconds: float) -> str:

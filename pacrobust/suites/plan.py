@@ -21,6 +21,7 @@ from pacrobust.core.streams import Streams
 from pacrobust.curvature.modes import check_top
 from pacrobust.errors import InputError, MissingDataError
 from pacrobust.evaluation.monitor import scored_samples
+from pacrobust.measuring.measurements import check_measurements
 from pacrobust.runs.certification import Certification
 from pacrobust.runs.identity import config_for
 from pacrobust.runs.job import Job
@@ -78,6 +79,7 @@ class _Checker:
         files = file_fingerprints(config)
         splits = self.datasets.splits(config)
         scored_samples(splits, config.evaluate)
+        check_measurements(config.measure)
         check_steps(config, len(splits.train))
         check_attacks(config, splits.spec)
         parameters = self._count_parameters(config, splits)

@@ -26,6 +26,7 @@ from pacrobust.results.loading import Results
 from pacrobust.results.run import Run
 from pacrobust.results.store import FILE_NAME, read_run
 from pacrobust.runs.job import Job
+from pacrobust.runs.stages import has_work
 from pacrobust.runs.trial import Trial
 from pacrobust.suites.plan import plan
 
@@ -126,17 +127,17 @@ class SuiteRun:
         if self.detached:
             return True
         await_jobs(unfinished)
-        left = self._unfinished(unfinished)
+        left = self._unfinished(unfinished, retry=False)
         for job in left:
             log.error("%s did not finish. `pacrobust status` shows its log.", job.title)
         return not left and all(run.status == "finished" for run in self.results().values())
 
-    def _unfinished(self, jobs: list[Job]) -> list[Job]:
+    def _unfinished(self, jobs: list[Job], *, retry: bool = True) -> list[Job]:
         # In the order of the runs, so that each one's data is read once.
         left = {
             job.folder
             for job in sorted(jobs, key=lambda job: job.position)
-            if Trial(job, self.datasets, self.device, Progress()).has_work()
+            if has_work(Trial(job, self.datasets, self.device, Progress()), retry=retry)
         }
         return [job for job in jobs if job.folder in left]
 

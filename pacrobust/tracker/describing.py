@@ -3,15 +3,14 @@
 import math
 from typing import Any
 
-import attrs
-
 from pacrobust.config.describe import to_table, to_toml
 from pacrobust.config.tables import flatten
 from pacrobust.core.copying import unwrapped
-from pacrobust.core.data import Normalization
 from pacrobust.core.environment import environment
 from pacrobust.loading.module import Adopted
+from pacrobust.results.loading import TRAINING_TABLES
 from pacrobust.results.run import Run
+from pacrobust.runs.provenance import describe_setup
 from pacrobust.tracker.journal import EpochLog, schedule_table
 from pacrobust.tracker.optimizers import Reading
 from pacrobust.tracker.subject import Subject
@@ -21,19 +20,19 @@ _UNSEEN = "unknown"
 
 def config_of(subject: Subject, dataset: str) -> dict[str, Any]:
     """Return the run's table. `train_table` keeps its `train` up to date."""
+    shared = ("method", "threat", "train", "evaluate")
     return {
         "dataset": {"name": dataset},
         "model": {"name": type(unwrapped(subject.model)).__name__},
-        **{
-            key: to_table(getattr(subject, key))
-            for key in ("method", "threat", "train", "probe", "evaluate")
-        },
+        **{key: to_table(getattr(subject.settings, key)) for key in shared},
+        "probe": to_table(subject.probe),
+        **({"measure": to_table(subject.measure)} if subject.measure else {}),
     }
 
 
 def train_table(subject: Subject, reading: Reading, entries: list[EpochLog]) -> dict[str, Any]:
     """Describe the training that was seen so far."""
-    table: dict[str, Any] = to_table(subject.train)
+    table: dict[str, Any] = to_table(subject.settings.train)
     table |= {"optimizer": reading.name, "precision": _UNSEEN, "epochs": 0, "drops": []}
     table |= {key: getattr(reading, key) for key in ("lr", "momentum", "nesterov", "weight_decay")}
     return table | (schedule_table(entries) if entries else {})
@@ -42,14 +41,11 @@ def train_table(subject: Subject, reading: Reading, entries: list[EpochLog]) -> 
 def provenance_of(subject: Subject, adopted: Adopted, suite: str) -> dict[str, Any]:
     """Describe the network, the data and the environment."""
     splits, network = subject.splits, adopted.network
+    steps = math.ceil(len(splits.train) / subject.settings.train.batch_size)
     return {
         **environment(network.device),
+        **describe_setup(network, splits, steps),
         "precision": _UNSEEN,
-        "parameters": sum(p.numel() for p in network.parameters() if p.requires_grad),
-        "normalization": attrs.asdict(Normalization()),
-        "classes": list(splits.data.classes),
-        "sizes": {name: len(getattr(splits, name)) for name in ("train", "validation", "test")},
-        "steps_per_epoch": math.ceil(len(splits.train) / subject.train.batch_size),
         "suite": suite,
         "position": 0,
         "fingerprints": dict(splits.fingerprints),
@@ -70,7 +66,7 @@ def differences(stored: Run, new: Run) -> list[str]:
 def _identity(run: Run) -> dict[str, Any]:
     config = run.config
     train = ("batch_size", "optimizer", "augment")
-    table = {key: config[key] for key in ("dataset", "model", "method", "threat")}
+    table = {key: config[key] for key in TRAINING_TABLES}
     table["train"] = {key: config["train"][key] for key in train}
     table["evaluate"] = {key: config["evaluate"][key] for key in ("attack", "best_by")}
     table |= {"name": run.name, "seed": run.seed, "data": run.provenance["fingerprints"]}

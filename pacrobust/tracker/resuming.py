@@ -1,11 +1,8 @@
 """Placing a resumed script in a tracked run's history, by its weights."""
 
 import attrs
-import numpy as np
-from numpy.typing import NDArray
 
 from pacrobust.errors import InputError
-from pacrobust.results.columns import Columns
 from pacrobust.results.run import Note, Run
 from pacrobust.tracker.archive import Archive
 from pacrobust.tracker.describing import differences
@@ -39,14 +36,11 @@ def claim(archive: Archive, new: Run, weights: str, resume: bool) -> tuple[Run, 
     run = attrs.evolve(stored, config=new.config, status="running", evaluation={})
     if done < run.epochs.rows or stored.evaluation:
         kept = archive.set_aside()
-        run.epochs, run.probes = (_before(table, done) for table in (run.epochs, run.probes))
+        for table in (run.epochs, run.probes, *run.measurements.values()):
+            if table.rows:
+                table.select(table["epoch"] < done)
+        run.measurements = {label: rows for label, rows in run.measurements.items() if rows.rows}
         run.notes = [note for note in run.notes if note.epoch < done]
         text = f"The script resumed after epoch {done - 1}. The results before that are in {kept}."
         run.notes.append(Note("warning", done - 1, text))
     return run, entries[:done]
-
-
-def _before(table: Columns, epoch: int) -> Columns:
-    kept: NDArray[np.bool_] = table["epoch"] < epoch if table.rows else np.zeros(0, bool)
-    columns = {name: column[kept] for name, column in table.items()} if kept.any() else {}
-    return Columns(columns, table.settings)

@@ -1,9 +1,8 @@
 """The training, validation and test examples that a user hands to a tracker."""
 
-import numpy as np
 from torch.utils.data import DataLoader
 
-from pacrobust.core.data import Data, Split
+from pacrobust.core.data import Split
 from pacrobust.core.splits import Splits
 from pacrobust.errors import InputError
 from pacrobust.loading.examples import Examples, UserData
@@ -34,17 +33,16 @@ def splits_of(
                     f"{test.shape}. Give both the same size."
                 )
             adopted.check_labels(examples.split)
-    nothing = test.split.take(np.zeros(0, np.int64))
-    held = nothing if validation is None else validation.split
+    given = {"train": train, "validation": validation, "test": test}
+    splits = adopted.splits(**{name: each.split for name, each in given.items() if each})
+    held = splits.validation
     shared = len(_images(held) & _images(test.split)) if len(held) else 0
     if shared > _LEAK_SHARE * len(held):
         raise InputError(
             f"{shared} of the {len(held)} validation images are test images, so `best` would be "
             "chosen on test. Hold out training images, or leave validation out."
         )
-    classes = tuple(map(str, range(adopted.spec.classes)))
-    data = Data(train=train.split, test=test.split, classes=classes)
-    return Splits(data, train.split, held, test.split, nothing)
+    return splits
 
 
 def _images(split: Split) -> set[int]:

@@ -12,26 +12,27 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from pacrobust.api.evaluate import Named
-from pacrobust.api.probe import method_for
 from pacrobust.config.settings import Augmentation, EvaluateSettings, ProbeSettings, TrainSettings
-from pacrobust.config.structure import at_key, build
+from pacrobust.config.structure import at_key, build, build_component
 from pacrobust.core import device as devices
 from pacrobust.core.interfaces import Method
+from pacrobust.core.measurement import Measurement
 from pacrobust.core.threat import Threat
 from pacrobust.curvature.modes import check_top
 from pacrobust.errors import InputError, RobustnessWarning
+from pacrobust.evaluation.monitor import scored_samples
 from pacrobust.loading.examples import UserData, read_examples
-from pacrobust.loading.feeding import feed_of
 from pacrobust.loading.module import adopt, with_gradients
+from pacrobust.loading.own_settings import Named, OwnSettings, method_for
+from pacrobust.measuring.measurements import check_measurements
+from pacrobust.measuring.schedule import is_due
 from pacrobust.results.run import Run
 from pacrobust.tracker import describing, resuming
 from pacrobust.tracker.archive import Archive
+from pacrobust.tracker.history import History
 from pacrobust.tracker.journal import EpochLog, fingerprint, schedule_table
 from pacrobust.tracker.optimizers import parameters_of, read_optimizer
-from pacrobust.tracker.recording import Recorder
 from pacrobust.tracker.splitting import batch_size_of, splits_of
-from pacrobust.tracker.steps import Steps
 from pacrobust.tracker.subject import Subject
 
 _AUGMENTED = (
@@ -60,6 +61,7 @@ class Tracker:
         augment: Augmentation that your loop applies after the data's own transform.
         probe: The keys of a suite's `probe` table.
         evaluate: The keys of a suite's `evaluate` table.
+        measure: Measurements, their names or their tables, as in a suite's `measure`.
         name: The run's name in reports. The default is the folder's, less a final "-seed<N>".
         dataset: The data's name in reports.
         seed: The run's seed in reports, which also seeds the measurements.
@@ -84,6 +86,7 @@ class Tracker:
         augment: Sequence[Augmentation] = (),
         probe: Mapping[str, object] | None = None,
         evaluate: Mapping[str, object] | None = None,
+        measure: Sequence[Measurement | Named] | Measurement | Named = (),
         name: str | None = None,
         dataset: str = "own data",
         seed: int = 0,
@@ -93,6 +96,14 @@ class Tracker:
         threat = build(Threat, {"norm": norm, "radius": radius})
         loop = {"batch_size": batch_size_of(train, batch_size), "augment": augment}
         probing, scoring = _settings(probe, evaluate)
+        own = OwnSettings(
+            threat=threat,
+            method=method_for(method, threat),
+            seed=seed,
+            train=build(TrainSettings, loop),
+            evaluate=scoring,
+        )
+        measurements = _measurements(measure)
         path = Path(folder).expanduser().resolve()
         with with_gradients():
             training, testing = read_examples(train, training=True), read_examples(test)
@@ -103,12 +114,9 @@ class Tracker:
                 optimizer=optimizer,
                 splits=splits_of(adopted, training, held, testing),
                 shape=testing.shape,
-                threat=threat,
-                method=method_for(method, threat),
-                train=build(TrainSettings, loop),
+                settings=own,
                 probe=probing,
-                evaluate=scoring,
-                seed=seed,
+                measure=measurements,
                 device=device,
             )
             run = Run(
@@ -119,7 +127,7 @@ class Tracker:
             )
             if probing.every:
                 check_top(probing.top, run.provenance["parameters"])
-                feed_of(adopted, training.split, subject.method, subject.train, seed)
+                adopted.snapshot(subject.splits, own).context()  # the method may refuse its setup
             self._device, self._stated_batch = adopted.network.device, batch_size is not None
             remarks = [*adopted.warnings, *[_AUGMENTED] * training.augmented]
             self._open(Archive(path), run, resume, remarks)
@@ -132,10 +140,10 @@ class Tracker:
     @property
     def run(self) -> Run:
         """The results so far."""
-        return self._recorder.run
+        return self._history.run
 
     def __repr__(self) -> str:
-        return f"<Tracker of {self.run!r} in {self._recorder.archive.path}>"
+        return f"<Tracker of {self.run!r} in {self._history.archive.path}>"
 
     def end_epoch(self, train_loss: SupportsFloat = math.nan, **scalars: SupportsFloat) -> None:
         """Record the epoch that has just ended. Call it before you save your own checkpoint.
@@ -148,7 +156,7 @@ class Tracker:
             return
         if self.run.status == "finished":
             raise InputError("This Tracker has finished. Create one with resume=True to go on.")
-        if not self._steps.in_epoch:
+        if not self._history.steps.in_epoch:
             raise InputError(
                 "The optimizer has taken no step since the last epoch ended. Call end_epoch once "
                 "an epoch, and give the Tracker the optimizer whose step() you call."
@@ -157,114 +165,112 @@ class Tracker:
         with with_gradients():
             self._enter_epoch({name: _scalar(name, value) for name, value in cells.items()})
             self._measure_epoch()
-            self._save()
+            self._history.save()
         self._started = time.perf_counter()
 
     def finish(self) -> Run:
-        """Score and probe the last epoch, run the final attacks, and return the results."""
-        recorder = self._recorder
+        """Measure the last epoch, run the final attacks, and return the results."""
+        history, recorder = self._history, self._history.recorder
         if self.run.status == "running":
-            if self._steps.in_epoch or not recorder.entries:
+            if history.steps.in_epoch or not history.entries:
                 self.end_epoch()
-            elif fingerprint(self._subject.model) != recorder.entries[-1].weights:
+            elif fingerprint(self._subject.model) != history.entries[-1].weights:
                 raise InputError(
                     "The weights have changed since the last epoch ended. Call finish before you "
                     "load other weights."
                 )
-        if self.run.status == "running":
-            with with_gradients():
+        with with_gradients():
+            if self.run.status == "running":
                 self._measure_epoch(last=True)
-                self._save()
-                recorder.score_finally()
-        if self.run.status != "diverged":
-            self.run.status = "finished"
-            with with_gradients():
-                self._save()
+                recorder.record_final_measurements(history.snapshot)
+                history.save()
+                recorder.record_final_scores(["last", *recorder.best], history.snapshot, {})
+            if self.run.status != "diverged":
+                self.run.status = "finished"
+                history.save()
         for hook in self._hooks:
             hook.remove()
         return self.run
 
     def _open(self, archive: Archive, new: Run, resume: bool, remarks: list[str]) -> None:
         subject = self._subject
-        monitor = subject.monitor(self._device)
+        scored_samples(subject.splits, subject.settings.evaluate)
         new.config["train"] = describing.train_table(subject, read_optimizer(subject.optimizer), [])
         run, entries = resuming.claim(archive, new, fingerprint(subject.model), resume)
-        self._recorder = Recorder(subject, archive, monitor, run, entries)
-        self._steps = Steps(subject.optimizer, entries)
+        self._history = history = History(subject, archive, run, entries, self._device)
         self._started = time.perf_counter()
         for text in remarks:
-            self._recorder.note("warning", 0, text, RobustnessWarning)
+            history.recorder.note("warning", 0, text, RobustnessWarning)
         if entries:
-            self._recorder.recover_best()
+            history.recover_best()
             self._measure_epoch()
-        self._save()
+        history.save()
 
     def _before_step(self) -> None:
         """Probe the end of the epoch before a drop, which shows only as the next one begins."""
         # This step's forward pass has already moved the running statistics, but no weight.
-        if self._steps.begin() and self._subject.probe.statistics == "batch":
-            self._probe(len(self._recorder.entries) - 1, end_of_epoch=True)
+        if self._history.steps.begin() and self._subject.probe.statistics == "batch":
+            self._probe(len(self._history.entries) - 1, end_of_epoch=True)
 
     def _after_step(self) -> None:
-        steps = self._steps
+        steps = self._history.steps
         steps.end()
         if any(len(steps) - drop in self._subject.probe.after_drops for drop in steps.drops):
-            self._probe(len(self._recorder.entries), end_of_epoch=False)
+            self._probe(len(self._history.entries), end_of_epoch=False)
 
     def _enter_epoch(self, cells: dict[str, float]) -> None:
-        recorder, subject = self._recorder, self._subject
+        history, subject, steps = self._history, self._subject, self._history.steps
         devices.synchronize(self._device)
-        seconds, epoch = time.perf_counter() - self._started, len(recorder.entries)
+        seconds, epoch = time.perf_counter() - self._started, len(history.entries)
         parameters = [p.detach() for p in parameters_of(subject.optimizer) if p.requires_grad]
         squares = sum(float(p.float().square().sum()) for p in parameters)
         if not math.isfinite(squares):
             self.run.status = "diverged"
             text = f"Training diverged in epoch {epoch}: the weights are not finite."
-            recorder.note("failure", epoch, text)
+            history.recorder.note("failure", epoch, text)
             return
-        rates = self._steps.in_epoch
+        rates = steps.in_epoch
         if not epoch:
             self._check_batch_size(len(rates))
         norm = squares / max(1, sum(p.numel() for p in parameters))
         entry = EpochLog(
             weights=fingerprint(subject.model),
             rates=rates,
-            momentum=self._steps.reading.momentum,
-            no_variance=self._steps.no_variance,
+            momentum=steps.reading.momentum,
+            no_variance=steps.no_variance,
             cells={"seconds": seconds, **cells, "weight_norm": norm},
         )
-        recorder.entries.append(entry)
-        recorder.save_journal()
+        history.entries.append(entry)
+        history.save_journal()
 
     def _check_batch_size(self, steps: int) -> None:
         """Notice accumulated gradients and several processes, which both enlarge the batch."""
-        expected = self.run.provenance["steps_per_epoch"]
+        history, expected = self._history, self.run.provenance["steps_per_epoch"]
         self.run.provenance["steps_per_epoch"] = steps
         if abs(steps - expected) <= 1 + expected // 5 and expected < 2 * steps:
             return
-        size = self._subject.train.batch_size
+        size = self._subject.settings.train.batch_size
         text = f"An epoch had {steps} steps, but batches of {size} would give {expected}."
         if self._stated_batch:
             text += f" γ and σ² are right only if one step averages {size} images."
-            self._recorder.note("warning", 0, text)
+            history.recorder.note("warning", 0, text)
         else:
             text += " So there is no σ²: pass the images in one step as batch_size."
-            self._steps.no_variance = self._steps.no_variance or text
-            self._recorder.note("probe", 0, text)
+            history.steps.no_variance = history.steps.no_variance or text
+            history.recorder.note("probe", 0, text)
 
     def _measure_epoch(self, *, last: bool = False) -> None:
-        recorder, subject = self._recorder, self._subject
+        history, probe = self._history, self._subject.probe
         if self.run.status == "diverged":
             return
-        recorder.add_rows()
-        done, every, probe = len(recorder.entries), subject.evaluate.every, subject.probe
-        if every and (last or done % every == 0):
-            recorder.score_epoch()
-        drops = schedule_table(recorder.entries)["drops"] if probe.around_drops else []
+        done, every = len(history.entries), self._subject.settings.evaluate.every
+        history.record_epoch(scored=is_due(every, done) or (last and every > 0))
+        drops = schedule_table(history.entries)["drops"] if probe.around_drops else []
         near = any(done - 1 - drop <= probe.around_drops for drop in drops)
-        ended = self.run.probes.rows and self.run.probes["step"][-1] == len(self._steps)
-        if last or near or ended or done - 1 in probe.at or done % (probe.every or 1) == 0:
+        ended = self.run.probes.rows and self.run.probes["step"][-1] == len(history.steps)
+        if last or near or ended or done - 1 in probe.at or is_due(probe.every, done):
             self._probe(done - 1, end_of_epoch=True)
+        history.recorder.record_due_measurements(history.snapshot)
 
     def _probe(self, epoch: int, *, end_of_epoch: bool) -> None:
         if not self._subject.probe.every or self.run.status != "running":
@@ -272,15 +278,16 @@ class Tracker:
         devices.synchronize(self._device)
         started = time.perf_counter()
         with with_gradients():
-            self._recorder.probe(self._steps.dynamics(), epoch, end_of_epoch=end_of_epoch)
+            self._history.record_probe(epoch, end_of_epoch=end_of_epoch)
         self._started += time.perf_counter() - started
 
-    def _save(self) -> None:
-        entries = self._recorder.entries
-        self.run.config["train"] = describing.train_table(
-            self._subject, self._steps.reading, entries
-        )
-        self._recorder.save()
+
+def _measurements(given: object) -> tuple[Measurement, ...]:
+    with at_key("measure"):
+        listed = given if isinstance(given, list | tuple) else [given]
+        measurements = tuple(build_component("measurement", each) for each in listed)
+    check_measurements(measurements)
+    return measurements
 
 
 def _settings(

@@ -4,8 +4,8 @@ import contextlib
 import copy
 import math
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Self
 
 import attrs
 import torch
@@ -21,6 +21,8 @@ from pacrobust.core.feed import Feed
 from pacrobust.core.interfaces import Method
 from pacrobust.core.network import Network
 from pacrobust.core.precision import true_float32
+from pacrobust.core.progress import Progress
+from pacrobust.core.snapshot import Snapshot
 from pacrobust.core.threat import Threat
 from pacrobust.errors import DivergedError, PacrobustError
 from pacrobust.training.averaging import Average
@@ -66,6 +68,29 @@ class Trainer:
         self.average = Average(network, settings.ema) if settings.ema else None
         self.epoch = self.step = 0
         self.state: dict[str, Any] = {}
+
+    @classmethod
+    def at(cls, snapshot: Snapshot) -> Self:
+        """Return a trainer that goes on from a snapshot, on a float32 copy of its network."""
+        network, training = snapshot.network.measuring_copy(), snapshot.training
+        trainer = cls(network, snapshot.method, training.feed, snapshot.threat, training.settings)
+        trainer.epoch = 0 if snapshot.epoch is None else snapshot.epoch + 1
+        trainer.step, trainer.state = snapshot.step, copy.deepcopy(training.state)
+        if training.moments:
+            trainer.load_moments(copy.deepcopy(training.moments))
+        return trainer
+
+    def train(
+        self, progress: Progress, title: str, after_step: Callable[[], None] = lambda: None
+    ) -> Iterator[None]:
+        """Train to the end of the schedule, yielding after each epoch."""
+        while self.step < len(self.rates):
+            epochs = len(self.rates) // self.feed.steps
+            with progress.stage(f"{title}, epoch {self.epoch + 1}/{epochs}", self.feed.steps):
+                for _ in self.train_epoch():
+                    progress.tick()
+                    after_step()
+            yield
 
     def train_epoch(self) -> Iterator[None]:
         """Train one epoch, yielding after each step. Time spent by the caller is not counted."""

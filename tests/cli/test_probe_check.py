@@ -58,5 +58,5 @@ def test_the_check_and_the_density_are_printed_and_saved_and_the_run_is_untouche
     ],
 )
 def test_what_cannot_be_checked_is_refused_before_the_probe(run, arguments, message, monkeypatch):
-    monkeypatch.delattr("pacrobust.loading.restoring.measure")
+    monkeypatch.delattr("pacrobust.measuring.probes.take_probe")
     assert message in refusal("probe", run, *arguments)

@@ -15,11 +15,10 @@ from typer.testing import CliRunner
 import pacrobust as pr
 from pacrobust.cli.app import app
 from pacrobust.config.layers import Override
-from pacrobust.core.progress import Progress
 from pacrobust.loading.keys import match
 from pacrobust.loading.opening import open_target
 from pacrobust.loading.request import Request
-from pacrobust.loading.restoring import restore
+from pacrobust.training.trainer import Trainer
 from tests.cli.published import PreAct, Wide, published
 from tests.small import bench
 
@@ -154,11 +153,10 @@ def test_a_restored_trainer_goes_on_as_the_run_would_have(tmp_path):
     for out, epochs in (("short", 1), ("long", 2)):
         bench(tmp_path, out, train__epochs=epochs, probe__every=0, evaluate__every=0)
     target = open_target(Request(tmp_path / "short/at-seed0", device="cpu"))
-    restored = restore(target, Progress())
-    trainer = restored.trainer
-    trainer.rates = np.full(2 * trainer.feed.steps, restored.dynamics.lr)
+    trainer = Trainer.at(target.snapshot)
+    trainer.rates = np.full(2 * trainer.feed.steps, target.snapshot.rates[-1])
     list(trainer.train_epoch())
-    for network, out in ((trainer.network, "long"), (target.network, "short")):
+    for network, out in ((trainer.network, "long"), (target.snapshot.network, "short")):
         expected = safetensors.torch.load_file(tmp_path / out / "at-seed0/last.safetensors")
         torch.testing.assert_close(dict(network.module.state_dict()), expected, rtol=0, atol=0)
 
@@ -206,7 +204,9 @@ def test_wrapped_and_nested_weights_load(run, tmp_path, wrap):
     weights = safetensors.torch.load_file(run[0] / "last.safetensors")
     overrides = map(Override.parse, ["model=mlp", "model.widths=[16]", "dataset=digits"])
     request = Request(saved(tmp_path, wrap(weights)), None, "none", list(overrides), device="cpu")
-    torch.testing.assert_close(dict(open_target(request).network.module.state_dict()), weights)
+    torch.testing.assert_close(
+        dict(open_target(request).snapshot.network.module.state_dict()), weights
+    )
 
 
 @pytest.mark.parametrize("model", ["my_nets:build", "my_nets.py:build"])

@@ -12,6 +12,7 @@ import pacrobust as pr
 from pacrobust.cli.app import app
 from pacrobust.training.trainer import Trainer
 from tests.cuda.running import CONVOLUTIONAL, assert_whole, bench
+from tests.measuring.samples import Chance, register
 from tests.small import same_weights, with_batch_norm, without_timings, write_suite
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:pacrobust")
@@ -49,8 +50,13 @@ def test_a_run_with_every_part_switched_on(tmp_path, cuda):
         "evaluate.pr.noise.boundary": "inside",
         "certify": {"loss": "pr", "prior": "trained", "epochs": 1, "draws": 3},
     }
-    run = bench(tmp_path, changes)
+    register()
+    bench(tmp_path, changes | {"measure": ["size"]})
+    run = bench(tmp_path, changes | {"measure": ["size", "chance"]})
     assert_whole(run)
+    assert [rows["epoch"].tolist() for rows in run.measurements.values()] == [[0, 1]] * 2
+    snapshot = pr.load_snapshot(tmp_path / "out/at-seed0", "best_ema", device="cuda")
+    assert snapshot.network(next(snapshot.attacked()).adversarial).is_cuda
     assert run.provenance["precision"] == "bfloat16"
     assert np.isfinite([run.probes[name] for name in ("hessian_trace", "drawn_risk")]).all()
     assert len(run.certificates) == 1
@@ -170,6 +176,7 @@ def test_a_tracker(tmp_path, cuda):
         method="fgsm-at",
         probe={"every": 2, "top": 1, "noise_batches": 2, "draws": 1, "precision": "tf32"},
         evaluate={"attack": "fgsm", "attacks": ["fgsm"], "pr": {"radii": [0.1], "draws": 2}},
+        measure=Chance(),
     )
     for _ in range(2):
         optimizer.zero_grad()
@@ -178,3 +185,4 @@ def test_a_tracker(tmp_path, cuda):
         optimizer.step()
         tracker.end_epoch(loss)
     assert_whole(tracker.finish())
+    assert [rows.rows for rows in tracker.run.measurements.values()] == [2]

@@ -8,6 +8,7 @@ import pacrobust as pr
 from pacrobust.core.progress import Progress
 from pacrobust.results import store
 from pacrobust.runs import certification
+from pacrobust.storage import checkpoint
 from pacrobust.training.trainer import Trainer
 from tests.small import bench, without_timings
 
@@ -61,7 +62,7 @@ def test_an_interrupted_certificate_goes_on_to_the_same_figures(tmp_path, monkey
         if len(ticks) in (3, 8, 150):  # in the prior, in the posterior, and among the draws
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(certification, "COMMIT_SECONDS", -1)
+    monkeypatch.setattr(checkpoint, "COMMIT_SECONDS", -1)
     monkeypatch.setattr(Progress, "tick", tick)
     for _ in range(3):
         with pytest.raises(KeyboardInterrupt):

@@ -5,7 +5,7 @@ import torch
 import pacrobust as pr
 from pacrobust.discovery.index import index
 from pacrobust.evaluation.scoring import missing_attacks
-from pacrobust.runs import probing
+from pacrobust.measuring import probes, recorder
 from pacrobust.training.trainer import Trainer
 from tests.small import bench, with_batch_norm, without_timings
 
@@ -55,19 +55,19 @@ def test_settings_that_come_too_late_are_named_and_not_stored_as_used(tmp_path, 
 
 def test_the_latest_probe_is_under_the_present_settings(tmp_path):
     for loss in ("method", "cross-entropy", "method"):
-        probes = bench(tmp_path, probe__loss=loss)["at", 0].probes
-        assert probes.settings[probes["settings"][-1]]["loss"] == loss
+        rows = bench(tmp_path, probe__loss=loss)["at", 0].probes
+        assert rows.settings[rows["settings"][-1]]["loss"] == loss
 
 
 def test_a_last_probe_that_failed_is_tried_again(tmp_path, stop_at):
-    stop_at(probing, "take_probe", 3, MemoryError())
+    stop_at(probes, "take_probe", 3, MemoryError())
     assert bench(tmp_path)["at", 0].probes["step"].tolist() == [8, 9]
     assert bench(tmp_path)["at", 0].probes["step"].tolist() == [8, 9, 16]
 
 
 def test_a_stop_during_a_probe_keeps_its_epoch_and_changes_nothing(tmp_path, stop_at):
     expected = bench(tmp_path, "whole")
-    stop_at(probing, "take_probe", 1)
+    stop_at(probes, "take_probe", 1)
     with pytest.raises(KeyboardInterrupt):
         bench(tmp_path)
     assert pr.load(tmp_path / "out")["at", 0].epochs.rows == 2
@@ -75,7 +75,7 @@ def test_a_stop_during_a_probe_keeps_its_epoch_and_changes_nothing(tmp_path, sto
 
 
 def test_an_option_that_a_later_release_adds_is_no_change_of_settings(tmp_path, monkeypatch):
-    table = probing.measuring_table
+    table = recorder.measuring_table
 
     def older(*arguments):
         settings = table(*arguments)
@@ -83,7 +83,7 @@ def test_an_option_that_a_later_release_adds_is_no_change_of_settings(tmp_path, 
         return settings
 
     with monkeypatch.context() as patch:
-        patch.setattr(probing, "measuring_table", older)
+        patch.setattr(recorder, "measuring_table", older)
         bench(tmp_path)
     assert bench(tmp_path)["at", 0].probes.rows == 3
     filled = bench(tmp_path, probe__top=3)["at", 0].probes.settings

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import pacrobust as pr
 from pacrobust.cli.app import app
 from pacrobust.core.progress import Progress
-from pacrobust.runs import probing
+from pacrobust.measuring import probes
 from pacrobust.storage import checkpoint
 from pacrobust.storage.folder import RunFolder
 from pacrobust.suites.suite_run import SuiteRun
@@ -233,7 +233,7 @@ def test_a_plugins_fault_is_named_and_never_passes_for_success(tmp_path, place, 
 
 
 def test_a_probe_that_exits_is_recorded_and_training_goes_on(tmp_path, stop_at):
-    stop_at(probing, "take_probe", 1, SystemExit(0))
+    stop_at(probes, "take_probe", 1, SystemExit(0))
     run = bench(tmp_path, train__epochs=1)["at", 0]
     assert run.status == "finished"
     assert "called exit()" in run.notes[0].text

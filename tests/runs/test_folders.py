@@ -8,8 +8,7 @@ import torch
 
 import pacrobust as pr
 from pacrobust.config.settings import RunConfig
-from pacrobust.loading.run import reopen
-from pacrobust.runs import probing
+from pacrobust.measuring import probes, schedule
 from pacrobust.storage import checkpoint
 from pacrobust.storage.folder import folder_name
 from pacrobust.storage.lock import locked
@@ -104,7 +103,9 @@ def test_best_is_chosen_on_validation_images(tmp_path, best_by, column, sign):
     run = bench(tmp_path, evaluate__best_by=best_by, **settings)["at", 0]
     epoch = int(np.argmax(sign * run.epochs[column]))
     assert run.evaluation["best"].epoch == epoch
-    best, kept = (reopen(tmp_path / "out/at-seed0", weights=w) for w in ("best", f"epoch-{epoch}"))
+    best, kept = (
+        pr.load_snapshot(tmp_path / "out/at-seed0", weights=w) for w in ("best", f"epoch-{epoch}")
+    )
     assert all(map(torch.equal, best.network.parameters(), kept.network.parameters()))
     assert run.evaluation["best"].clean_accuracy == run.epochs["test_clean_accuracy"][epoch]
 
@@ -149,14 +150,14 @@ def test_state_that_could_not_be_resumed_fails_in_the_first_epoch(tmp_path):
 
 
 def test_a_probe_that_fails_is_recorded_and_training_goes_on(tmp_path, stop_at):
-    stop_at(probing, "take_probe", 1, MemoryError("too large"))
+    stop_at(probes, "take_probe", 1, MemoryError("too large"))
     run = bench(tmp_path)["at", 0]
     assert (run.status, run.probes["step"].tolist()) == ("finished", [9, 16])
     assert "step 8 failed: MemoryError" in run.notes[0].text
 
 
 def test_the_recipe_probes_every_fifth_epoch_and_around_the_drops():
-    steps = probing.probe_steps(RunConfig(dataset="digits", model="mlp", method="awp"), 391)
+    steps = schedule.probe_steps(RunConfig(dataset="digits", model="mlp", method="awp"), 391)
     epochs = {*range(4, 200, 5), *range(98, 103), *range(148, 153), 198, 199}
     within = {drop * 391 + later for drop in (100, 150) for later in (5, 20)}
     assert steps == {(epoch + 1) * 391 for epoch in epochs} | within

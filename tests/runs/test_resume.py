@@ -6,7 +6,6 @@ from torch import nn
 
 import pacrobust as pr
 from pacrobust.evaluation.judge import Judge
-from pacrobust.runs import final
 from pacrobust.storage import checkpoint
 from pacrobust.training.trainer import Trainer
 from tests.small import bench, same_weights, without_timings
@@ -129,7 +128,7 @@ def test_a_long_final_attack_goes_on_where_it_stopped(tmp_path, stop_at, monkeyp
     monkeypatch.setattr("pacrobust.evaluation.judge._MOST_POOLED", 1)
     settings = {"dataset__test_size": 597, "evaluate__every": 0, "evaluate__pr__draws": 0}
     expected = bench(tmp_path, "whole", **settings)
-    monkeypatch.setattr(final, "COMMIT_SECONDS", -1)
+    monkeypatch.setattr(checkpoint, "COMMIT_SECONDS", -1)
     stop_at(Judge, "_broken", 3)
     with pytest.raises(KeyboardInterrupt):
         bench(tmp_path, **settings)

@@ -1,0 +1,197 @@
+"""A run is a list of stages. Each knows from the stored results whether it is missing."""
+
+import abc
+import time
+from typing import ClassVar
+
+import attrs
+
+from pacrobust.config.describe import to_table
+from pacrobust.config.settings import RunConfig
+from pacrobust.core import kernels
+from pacrobust.errors import InputError
+from pacrobust.measuring import schedule
+from pacrobust.measuring.measurements import labelled
+from pacrobust.measuring.scores import is_scored
+from pacrobust.results.run import Run
+from pacrobust.runs.certification import Certification, lacks_certificate
+from pacrobust.runs.changes import has_probe_settings
+from pacrobust.runs.epochs import train_epochs
+from pacrobust.runs.trial import Trial
+from pacrobust.storage import checkpoint
+
+
+@attrs.frozen
+class RunStage(abc.ABC):
+    """One piece of a run's work.
+
+    Attributes:
+        lacking: How `--dry-run` describes a run that is missing it.
+    """
+
+    lacking: ClassVar[str]
+    config: RunConfig
+
+    @abc.abstractmethod
+    def missing(self, run: Run) -> bool:
+        """Say whether the results lack something that the config asks of this stage."""
+
+    def failed_before(self, run: Run) -> bool:
+        """Say whether a finished run has tried what is missing, and went on without it."""
+        return False
+
+    @abc.abstractmethod
+    def run(self, trial: Trial) -> None:
+        """Do the work, and commit it."""
+
+
+class Training(RunStage):
+    """The epochs, with all that is measured along the way."""
+
+    lacking = "not trained"
+
+    def missing(self, run: Run) -> bool:
+        return run.epochs.rows < self.config.train.epochs
+
+    def run(self, trial: Trial) -> None:
+        trial.trainer  # noqa: B018 (the provenance is taken before the autotuner is turned on)
+        # Final attacks meet a new batch size at most steps, and each would be timed anew.
+        with kernels.autotuned(trial.device, self.config.cuda.autotune):
+            train_epochs(trial)
+
+
+class LastProbe(RunStage):
+    """The probe of the last weights, under the present settings."""
+
+    lacking = "not probed"
+
+    def missing(self, run: Run) -> bool:
+        return schedule.lacks_probe(run, self.config.probe)
+
+    def failed_before(self, run: Run) -> bool:
+        return run.status == "finished" and has_probe_settings(run, self.config)
+
+    def run(self, trial: Trial) -> None:
+        trial.recorder.record_probe(trial.snapshot(), end_of_epoch=True)
+        trial.commit()
+
+
+class FinalScores(RunStage):
+    """The final attacks and PR. It commits about once a minute, so that a long attack resumes."""
+
+    lacking = "not scored"
+
+    def missing(self, run: Run) -> bool:
+        return not is_scored(run, self.config.evaluate)
+
+    def run(self, trial: Trial) -> None:
+        recorder, state, committed = trial.recorder, trial.state, time.monotonic()
+
+        def tick() -> None:
+            nonlocal committed
+            trial.progress.tick()
+            if time.monotonic() - committed > checkpoint.COMMIT_SECONDS:
+                trial.commit()
+                committed = time.monotonic()
+
+        recorder.record_final_scores(state.weights(), trial.snapshot, state.partials, tick)
+        trial.commit()
+
+
+class FinalMeasurements(RunStage):
+    """The measurements of the last weights, and of all kept ones for one that was added late."""
+
+    lacking = "not measured"
+
+    def missing(self, run: Run) -> bool:
+        measure, keep = self.config.measure, self.config.train.keep
+        renamed = labelled(run, measure).keys() != run.measurements.keys() or any(
+            run.measurements[label] is not rows for label, rows in labelled(run, measure).items()
+        )
+        return renamed or bool(schedule.final_measurements(run, measure, keep))
+
+    def failed_before(self, run: Run) -> bool:
+        asked = to_table(self.config.measure)
+        return run.status == "finished" and run.config.get("measure") == asked
+
+    def run(self, trial: Trial) -> None:
+        trial.recorder.record_final_measurements(trial.snapshot, self.config.train.keep)
+        trial.commit()
+
+
+class Finish(RunStage):
+    """The status `finished`."""
+
+    lacking = "not finished"
+
+    def missing(self, run: Run) -> bool:
+        return run.status != "finished"
+
+    def run(self, trial: Trial) -> None:
+        trial.mark_finished()
+        trial.commit()
+
+
+class Certifying(RunStage):
+    """The certificate. It trains a second network, so it is a stage and no measurement."""
+
+    lacking = "not certified"
+
+    def missing(self, run: Run) -> bool:
+        return lacks_certificate(run, self.config)
+
+    def run(self, trial: Trial) -> None:
+        trial.mark_finished()
+        Certification(
+            config=self.config,
+            seed=trial.job.seed,
+            splits=trial.splits,
+            datasets=trial.datasets,
+            device=trial.device,
+            progress=trial.progress,
+        ).add_to(trial.folder, trial.state)
+
+
+def stages_of(config: RunConfig, run: Run | None) -> list[RunStage]:
+    """Return a run's stages in order. A run that diverged has no more."""
+    if run and run.status == "diverged":
+        return []
+    # A network that has begun to train is finished, so that `finished` stays true of it.
+    if config.certify.skips_network and not (run and run.epochs.rows):
+        return [Certifying(config), Finish(config)]
+    stages = (Training, LastProbe, FinalScores, FinalMeasurements, Finish, Certifying)
+    return [stage(config) for stage in stages]
+
+
+def missing_stages(config: RunConfig, run: Run | None, *, retry: bool = True) -> list[RunStage]:
+    """Return what is left to do; without `retry`, not what the run has already failed at."""
+    return [
+        stage
+        for stage in stages_of(config, run)
+        if run is None or (stage.missing(run) and (retry or not stage.failed_before(run)))
+    ]
+
+
+def has_work(trial: Trial, *, retry: bool = True) -> bool:
+    """Say whether `complete` would add anything. This needs no lock."""
+    run = trial.folder.stored_run()
+    if missing_stages(trial.config, run, retry=retry) or run is None:
+        return True
+    return run.status == "finished" and trial.folder.lacks_files(run)
+
+
+def complete(trial: Trial) -> Run:
+    """Do whatever the folder still lacks, and return its results. This needs its lock."""
+    run = trial.load()
+    if run is None and (stored := trial.folder.stored_run()):
+        if not missing_stages(trial.config, stored, retry=False):
+            return stored
+        raise InputError(
+            f"{trial.job.folder} has results but no {checkpoint.FILE_NAME}, so nothing can be "
+            "added to them. Restore the checkpoint, or move the folder away to train this run anew."
+        )
+    with kernels.deterministic(trial.device, trial.config.cuda.deterministic):
+        for stage in stages_of(trial.config, run):
+            if stage.missing(trial.state.run):
+                stage.run(trial)
+    return trial.state.run
