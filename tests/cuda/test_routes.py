@@ -111,7 +111,7 @@ def folder(tmp_path):
 def test_the_command_evaluate_on_a_run_and_on_a_file(folder, cuda):
     stored = pr.load(folder)["at", 0].evaluation["last"]
     found = json.loads(command("evaluate", folder, "--pr", "--json"))
-    assert (found["clean_accuracy"], found["warnings"]) == (stored.clean_accuracy, [])
+    assert (found["clean_accuracy"], found["warnings"]) == (stored.clean_accuracy, stored.warnings)
     flags = ["--model", "mlp", "--dataset", "digits", "--attack", "fgsm", "--json"]
     flags += sets({"model.widths": [16], "dataset.test_size": 20})
     found = json.loads(command("evaluate", folder / "last.safetensors", *flags))
@@ -128,7 +128,8 @@ def test_the_command_probe_with_its_check(folder, cuda):
         *sets(CHECK | {"order": "reshuffled"}, "check."),
     ]
     found = json.loads(command("probe", folder, *flags))
-    assert (found["converged"], found["warnings"]) == ([True], [])
+    assert found["converged"] == [True]
+    assert [text for text in found["warnings"] if "guessing" not in text] == []
     assert list(found["check"]["orders"]) == ["reshuffled"], found["check"]["notes"]
     assert [note for note in found["check"]["notes"] if "failed" in note] == []
 

@@ -129,10 +129,12 @@ def test_a_long_final_attack_goes_on_where_it_stopped(tmp_path, stop_at, monkeyp
     settings = {"dataset__test_size": 597, "evaluate__every": 0, "evaluate__pr__draws": 0}
     expected = bench(tmp_path, "whole", **settings)
     monkeypatch.setattr(checkpoint, "COMMIT_SECONDS", -1)
-    stop_at(Judge, "_broken", 3)
+    stop_at(Judge, "_misclassified", 3)
     with pytest.raises(KeyboardInterrupt):
         bench(tmp_path, **settings)
-    attacked, broken = [], Judge._broken
-    monkeypatch.setattr(Judge, "_broken", lambda *a: attacked.append(a[3].indices) or broken(*a))
+    attacked, broken = [], Judge._misclassified
+    monkeypatch.setattr(
+        Judge, "_misclassified", lambda *a: attacked.append(a[3].indices) or broken(*a)
+    )
     assert without_timings(bench(tmp_path, **settings)) == without_timings(expected)
     assert attacked[0].min() >= 2 * 256
