@@ -219,7 +219,7 @@ def test_a_plugins_fault_is_named_and_never_passes_for_success(tmp_path, place, 
     bad = f'[runs.bad]\n{table} = {{ name = "test-bad", kind = "{kind}"{more}\n'
     result = command(tmp_path, bad + '[runs.z]\nmethod = "standard"', "--only", "[bz]*")
     assert ("SystemExit" if kind == "exit" else "KeyError: 'oops'") in result.stderr
-    assert "test_faults.py, line" in result.stderr
+    assert "test_local.py, line" in result.stderr
     if place in ("start", "perturb"):
         assert result.exit_code == 1
         assert pr.load(tmp_path)["z", 0].status == "finished"

@@ -10,11 +10,11 @@ from pacrobust.config.check import CheckSettings
 from pacrobust.config.settings import ProbeSettings, TrainSettings
 from pacrobust.core.dynamics import Dynamics
 from pacrobust.core.progress import Progress
-from pacrobust.curvature.probing import take_probe
+from pacrobust.core.snapshot import TrainingState
+from pacrobust.measuring.probes import probe_snapshot
 from pacrobust.posterior_check.procedure import check_posterior
-from pacrobust.training.trainer import Trainer
 from tests.regression import BATCH, DECAY, MOMENTUM, LeastSquares, Regression
-from tests.small import context_of, random_split, with_batch_norm, without_timings
+from tests.small import random_split, with_batch_norm, without_timings
 
 EXAMPLES = 8 * BATCH + 8  # so that an epoch ends in a short batch
 LR = 0.0055
@@ -25,12 +25,20 @@ def checked(lr=LR, change=lambda method: method, epoch_steps=None, noise_batches
     network, method, feed = Regression(examples=EXAMPLES).parts()
     train = TrainSettings(lr=lr, momentum=MOMENTUM, weight_decay=DECAY)
     dynamics = attrs.evolve(Dynamics.of(train, np.array([lr])), epoch_steps=epoch_steps)
-    method, context = change(method), context_of()
+    training = TrainingState(settings=train, feed=feed, dynamics=dynamics)
+    snapshot = pr.Snapshot(
+        network=network,
+        splits=None,
+        threat=pr.Threat(radius=0.1),
+        method=change(method),
+        streams=feed.streams,
+        attack=None,
+        restore=lambda: training,
+    )
     probing = ProbeSettings(top=3, noise_batches=noise_batches)
-    first = take_probe(network, method, feed, context, dynamics, probing)
-    trainer = Trainer(network, method, feed, context.threat, train)
+    first = probe_snapshot(snapshot, probing, Progress())
     settings = CheckSettings(**check.get("settings", check))
-    return check_posterior(first, trainer, context, dynamics, probing, settings, Progress())
+    return check_posterior(first, snapshot, probing, settings, Progress())
 
 
 def as_a(cls):
