@@ -37,17 +37,6 @@ class Examples:
     augmented: bool = False
 
 
-def as_split(data: UserData) -> Split:
-    """Return the images and labels of a pair, a Dataset or a DataLoader, in the dataset's order."""
-    examples = read_examples(data)
-    if len(examples.shape) != 3:
-        raise InputError(
-            f"Images need the shape (N, channels, height, width), but each is {examples.shape}. "
-            "Add the missing axes, and start the model with nn.Flatten() if it takes vectors."
-        )
-    return examples.split
-
-
 def read_examples(data: UserData, *, training: bool = False) -> Examples:
     """Read and check examples.
 

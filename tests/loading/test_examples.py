@@ -6,7 +6,7 @@ from torch.utils.data import DataLoader, Subset, TensorDataset
 from torchvision import transforms
 
 import pacrobust as pr
-from pacrobust.loading.examples import as_split, read_examples
+from pacrobust.loading.examples import read_examples
 
 BYTES = torch.randint(256, (10, 3, 6, 6), generator=torch.Generator().manual_seed(0)).byte()
 IMAGES, LABELS = BYTES / 255, torch.arange(10) % 4
@@ -54,19 +54,19 @@ class Normalizing(DataLoader):
     ],
 )
 def test_every_form_gives_the_same_examples_in_the_datasets_order(data):
-    split = as_split(data)
+    split = read_examples(data).split
     np.testing.assert_array_equal(split.read_images(), BYTES)
     np.testing.assert_array_equal(split.read_labels(), LABELS)
 
 
 def test_pixels_between_the_byte_levels_are_kept():
     images = IMAGES * 0.999
-    np.testing.assert_array_equal(as_split((images, LABELS)).read_images(), images)
+    np.testing.assert_array_equal(read_examples((images, LABELS)).split.read_images(), images)
 
 
 def test_a_samplers_subset_is_kept():
     loader = DataLoader(DATASET, 2, sampler=torch_data.SubsetRandomSampler([7, 2, 5]))
-    np.testing.assert_array_equal(as_split(loader).read_images(), BYTES[[2, 5, 7]])
+    np.testing.assert_array_equal(read_examples(loader).split.read_images(), BYTES[[2, 5, 7]])
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_a_samplers_subset_is_kept():
 )
 def test_a_mistake_is_refused_with_what_was_found(data, message):
     with pytest.raises(pr.InputError, match=message):
-        as_split(data)
+        read_examples(data)
 
 
 def test_a_training_loader_is_read_whole_and_its_generator_is_not_used():
@@ -119,4 +119,4 @@ def test_a_training_loader_is_read_whole_and_its_generator_is_not_used():
 
 def test_augmented_test_images_are_warned_of():
     with pytest.warns(pr.RobustnessWarning, match="transform is random"):
-        as_split(Transformed(transforms.RandomHorizontalFlip()))
+        read_examples(Transformed(transforms.RandomHorizontalFlip()))
