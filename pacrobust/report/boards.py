@@ -1,4 +1,4 @@
-"""Final scores, sorted into the sets that may be ranked together."""
+"""Leaderboards: final scores, grouped into the sets that may be ranked together."""
 
 import functools
 import itertools
@@ -20,7 +20,7 @@ WEIGHTS = ("best", "last")
 
 
 @attrs.frozen(eq=False, slots=False)
-class Contestant:
+class Standing:
     """The seeds of a series that were scored under one board's conditions.
 
     Attributes:
@@ -66,12 +66,12 @@ class Contestant:
 
 
 @attrs.frozen
-class Contest:
+class PairedTest:
     """Two entries' weights of one kind; `difference` is the first's lead."""
 
     weights: str
-    first: Contestant
-    second: Contestant
+    first: Standing
+    second: Standing
     difference: Difference
 
 
@@ -80,7 +80,7 @@ class Board:
     """Entries with the same data, threat, attacks and sample."""
 
     caption: Caption
-    entries: list[Contestant]
+    entries: list[Standing]
 
     @property
     def weights(self) -> str:
@@ -88,14 +88,14 @@ class Board:
         complete = (w for w in WEIGHTS if all(w in entry.scores for entry in self.entries))
         return next(complete, "last")
 
-    def ranked(self, weights: str) -> list[Contestant]:
+    def ranked(self, weights: str) -> list[Standing]:
         """Return all entries, the most robust first and those without such weights last."""
         return sorted(
             self.entries, key=lambda e: -e.robust[weights].mean() if weights in e.robust else 1
         )
 
     @functools.cached_property
-    def contests(self) -> list[Contest]:
+    def paired_tests(self) -> list[PairedTest]:
         """Every pair of entries at "best" and at "last", corrected as one family."""
         if not self.caption.conditions.same_test_images:
             return []
@@ -107,10 +107,10 @@ class Board:
         ]
         family = [significance.compare(a.robust[w], b.robust[w]) for w, a, b in pairs]
         tested = zip(pairs, significance.corrected(family), strict=True)
-        return [Contest(*pair, difference) for pair, difference in tested]
+        return [PairedTest(*pair, difference) for pair, difference in tested]
 
     @functools.cached_property
-    def declines(self) -> dict[Contestant, Difference]:
+    def declines(self) -> dict[Standing, Difference]:
         """Each entry's "best" minus its "last", corrected as one family."""
         entries = [entry for entry in self.entries if len(entry.robust) == len(WEIGHTS)]
         family = [
@@ -157,8 +157,6 @@ def _boards(study: Study) -> list[Board]:
     ]
 
 
-def _entry(series: Series, runs: list[Run]) -> Contestant:
+def _entry(series: Series, runs: list[Run]) -> Standing:
     scores = {w: [s for run in runs if (s := comparable_score(series, run, w))] for w in WEIGHTS}
-    return Contestant(
-        series, runs, {w: held for w, held in scores.items() if len(held) == len(runs)}
-    )
+    return Standing(series, runs, {w: held for w, held in scores.items() if len(held) == len(runs)})

@@ -132,7 +132,7 @@ def canonical(options: str) -> str:
 
 
 def _distinction(conditions: Conditions, namesakes: list[Conditions]) -> str:
-    """Spell what sets these conditions apart from others that read the same."""
+    """Say what sets these conditions apart from others that read the same."""
     details = [
         {
             "training data": each.fingerprints[0],

@@ -142,7 +142,7 @@ def of_run(run: Run) -> list[Estimate]:
     return [each for each in found if math.isfinite(each.total)]
 
 
-def course(run: Run) -> list[Estimate]:
+def by_epoch(run: Run) -> list[Estimate]:
     """Return an estimate for each probed epoch, all on the basis that most epochs have."""
     by_basis: dict[Basis, dict[int, Estimate]] = {}
     for each in of_run(run):
@@ -160,7 +160,7 @@ def latest(study: Study) -> dict[Series, list[Estimate]]:
 def _latest(study: Study) -> dict[Series, list[Estimate]]:
     found = {}
     for series in study.trained:
-        seeds = [{(e.probe.step, e.basis): e for e in of_run(run)} for run in series.level]
+        seeds = [{(e.probe.step, e.basis): e for e in of_run(run)} for run in series.pooled]
         shared = [[seed[key] for seed in seeds] for key in seeds[0] if all(key in s for s in seeds)]
         if shared:
             found[series] = max(shared, key=_lateness)

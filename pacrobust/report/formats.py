@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 
 from tabulate import tabulate
 
-from pacrobust.report.table import Shown, Table, Value, printable
+from pacrobust.report.table import Formatted, Table, Value, printable
 
 Named = Mapping[str, list[Table]]
 """Tables by their name in `export --table`: one for each set of comparable runs."""
@@ -29,8 +29,8 @@ def wrap(text: str, *, first: str = "", rest: str = "") -> str:
     )
 
 
-def grid(shown: Shown, style: str, cell: Callable[[str, str], str]) -> str:
-    """Lay a table out in one of tabulate's styles; `cell` spells a text and its note's letter."""
+def grid(shown: Formatted, style: str, cell: Callable[[str, str], str]) -> str:
+    """Lay a table out in one of tabulate's styles; `cell` formats a text and its note's letter."""
     return tabulate(
         [[cell(text, mark) for text, mark in row] for row in shown.body],
         [cell(heading, "") for heading in shown.headings],

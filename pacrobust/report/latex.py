@@ -35,14 +35,11 @@ _SYMBOLS = {
     "Ø": r"{\O}",
     "ł": r"{\l}",
 }
-_GREEK = dict(
-    zip(
-        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ",
-        "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "  # noqa: SIM905
-        "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega".split(),
-        strict=True,
-    )
-)
+_GREEK = {
+    letter: unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA").lower()
+    for letter in "αβγδεζηθικλμνξπρστυφχψω"
+}
+_GREEK |= {letter: _GREEK[letter.lower()].title() for letter in "ΓΔΘΛΞΠΣΦΨΩ"}
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
 
 
@@ -61,7 +58,7 @@ def to_latex(tables: Named) -> str:
 
 
 def escape(text: str) -> str:
-    """Spell any text for pdflatex. A character that it lacks shows as its code point."""
+    """Escape any text for pdflatex. A character that it lacks shows as its code point."""
     letters = [_letter(c) for c in unicodedata.normalize("NFC", printable(text))]
     joined: list[str] = []
     for letter in letters:

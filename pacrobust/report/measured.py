@@ -82,10 +82,10 @@ def quantities(rows: Measured) -> dict[Quantity, Floats]:
 
 
 def title(rows: Measured) -> str:
-    """Spell a measurement with all its options, in full: "input-gradient-norm size=1000"."""
+    """Name a measurement with all its options, in full: "input-gradient-norm size=1000"."""
     options = sorted((key, value) for key, value in flatten(rows.table) if key != "name")
-    spelt = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in options)
-    return " ".join([reading.name_in(rows.table), *spelt])
+    texts = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in options)
+    return " ".join([reading.name_in(rows.table), *texts])
 
 
 def _conditions(run: Run, rows: Measured) -> Conditions:
@@ -97,5 +97,5 @@ def _conditions(run: Run, rows: Measured) -> Conditions:
 
 
 def _history(series: Series, seeds: dict[Run, dict[int, Floats]]) -> History:
-    level = attrs.evolve(series, runs=list(seeds)).level
-    return History(series, {run: seeds[run] for run in level})
+    pooled = attrs.evolve(series, runs=list(seeds)).pooled
+    return History(series, {run: seeds[run] for run in pooled})

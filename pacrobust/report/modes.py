@@ -1,4 +1,4 @@
-"""Stored probes, with what may and may not be summed over their modes."""
+"""Stored probes: the Hessian's top eigenvalues, the gradient noise, and the sums over modes."""
 
 import math
 from typing import Any

@@ -23,7 +23,7 @@ _LONG_TEXT = 40
 
 
 @attrs.frozen
-class Drawn:
+class RenderedPlot:
     """A plot with its PNG, and the path of its files without a suffix."""
 
     plot: Plot
@@ -31,7 +31,7 @@ class Drawn:
     stem: str
 
 
-def page(study: Study, drawn: dict[Section, list[Drawn]]) -> str:
+def page(study: Study, drawn: dict[Section, list[RenderedPlot]]) -> str:
     """Return the page: the answer, then each section that has something to show."""
     suites = dict.fromkeys(str(s) for run in study.runs if (s := run.provenance.get("suite")))
     title = _text(f"Robustness report: {', '.join(suites)}" if suites else "Robustness report")
@@ -66,7 +66,7 @@ def _anchor(section: Section) -> str:
     return _text("-".join(section.title.lower().split()))
 
 
-def _body(study: Study, section: Section, figures: list[Drawn]) -> list[str]:
+def _body(study: Study, section: Section, figures: list[RenderedPlot]) -> list[str]:
     parts = []
     for about, members in itertools.groupby(figures, key=lambda each: each.plot.about):
         block = "\n".join(['<div class="figures">', *map(_figure, members), "</div>"])
@@ -111,7 +111,7 @@ def _classes(text: str, left: bool) -> str:
     return f' class="words{" long" * (len(text) > _LONG_TEXT)}"' if left else ""
 
 
-def _figure(drawn: Drawn) -> str:
+def _figure(drawn: RenderedPlot) -> str:
     # A palette takes a third of the space, which matters with a hundred figures in one file.
     image, content = Image.open(io.BytesIO(drawn.png)).convert("RGB"), io.BytesIO()
     image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(content, "png")

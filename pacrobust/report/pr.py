@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 
 from pacrobust.config.norms import norm_symbol
-from pacrobust.report.boards import Board, Contestant
+from pacrobust.report.boards import Board, Standing
 from pacrobust.report.conditions import canonical
 from pacrobust.results.outcomes import PrOutcome, Share
 
@@ -32,7 +32,7 @@ class PrSetting:
 class PrPoint:
     """One entry's PR at one radius, with an outcome for each seed."""
 
-    entry: Contestant
+    entry: Standing
     weights: str
     radius: float
     seeds: list[PrOutcome]

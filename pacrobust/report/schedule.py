@@ -21,7 +21,7 @@ class LrDrop:
 
 
 def is_stepwise(run: Run) -> bool:
-    """Say whether the rate rests between its falls, so that SGD can become stationary."""
+    """Say whether the learning rate is constant between drops, so SGD can become stationary."""
     if lookup(run.config, "train.schedule") in ("cosine", "one-cycle"):
         return False
     rates, rows = column(run.epochs, "lr"), _falls(run)

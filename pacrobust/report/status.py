@@ -9,24 +9,14 @@ import numpy as np
 
 from pacrobust.report import reading
 from pacrobust.report.conditions import Conditions, grouped
-from pacrobust.report.table import Cell, Row, Table, duration, number, whole, words
+from pacrobust.report.table import Cell, Row, Table, duration, headed, number, whole, words
 from pacrobust.results.jobs import Activity
 from pacrobust.results.loading import Found
 from pacrobust.results.run import Run
 from pacrobust.results.store import FILE_NAME
 
-_HEADINGS = {
-    "run": "run",
-    "seed": "seed",
-    "status": "status",
-    "epochs": "epochs",
-    "probes": "probes",
-    "clean": "clean",
-    "robust": "robust",
-    "spent": "spent",
-    "left": "left",
-    "saved": "saved",
-}
+_COLUMNS = ["run", "seed", "status", "epochs", "probes", "clean", "robust"]
+_COLUMNS += ["spent", "left", "saved"]
 _QUIET_SECONDS = 600
 
 
@@ -54,7 +44,7 @@ def status_table(found: Found, now: float, more: Mapping[Path, Row] | None = Non
         conditions=next(iter(groups)).text if len(groups) == 1 else "",
         legend="clean, robust: the latest test accuracies in percent. left: the remaining epochs "
         "at the pace so far, without the final attacks. saved: how long ago.",
-        headings=_HEADINGS | {k: k for row in rows.values() for k in row if k not in _HEADINGS},
+        headings=headed(*_COLUMNS, *(key for row in rows.values() for key in row)),
         rows=list(rows.values()),
     )
 

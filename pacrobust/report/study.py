@@ -35,8 +35,8 @@ class Series:
     averaged: bool = False
 
     @functools.cached_property
-    def level(self) -> list[Run]:
-        """The seeds whose curves are averaged: those furthest on, and measured alike."""
+    def pooled(self) -> list[Run]:
+        """The seeds whose curves are averaged: those furthest on, under the same settings."""
         alike: dict[str, list[Run]] = {}
         for run in self.runs:
             history = reading.column(run.epochs, "settings").tolist()
@@ -47,20 +47,20 @@ class Series:
     @property
     def lead(self) -> Run:
         """The seed that stands for the series where only one can."""
-        return self.level[0]
+        return self.pooled[0]
 
     @property
     def left_out(self) -> str:
-        """Say which seeds are not in `level`, or return ""."""
-        return self.without(self.level)
+        """Say which seeds are not in `pooled`, or return ""."""
+        return self.without(self.pooled)
 
-    def without(self, pooled: Container[Run]) -> str:
+    def without(self, runs: Container[Run]) -> str:
         """Say which seeds are not among these, or return ""."""
         return "; ".join(
             f"without seed {run.seed}, "
             + ("measured otherwise" if run.status == "finished" else reading.progress(run))
             for run in self.runs
-            if run not in pooled
+            if run not in runs
         )
 
     def score(self, run: Run, weights: str) -> Score | None:
@@ -72,9 +72,9 @@ class Series:
         return run.best_epochs.get("best_ema" if self.averaged else "best")
 
     def curves(self, name: str) -> Floats:
-        """Return a score of the epochs, with a row for each seed in `level`."""
+        """Return a score of the epochs, with a row for each seed in `pooled`."""
         prefix = "ema_" if self.averaged else ""
-        return np.array([reading.curve(run, prefix + name) for run in self.level])
+        return np.array([reading.curve(run, prefix + name) for run in self.pooled])
 
 
 @attrs.frozen(eq=False)

@@ -8,7 +8,7 @@ from pacrobust.report.boards import comparable_score, final_conditions
 from pacrobust.report.conditions import Conditions, grouped
 from pacrobust.report.formats import grid
 from pacrobust.report.study import Series, variants
-from pacrobust.report.table import Row, Table, number, printable, whole, words
+from pacrobust.report.table import Row, Table, headed, number, printable, whole, words
 from pacrobust.results.run import Run
 from pacrobust.results.score import Score
 
@@ -45,7 +45,7 @@ def _part(caption: str, seeds: list[Series]) -> str:
         rows.append(row)
         lines += [f"{series.name}, seed {run.seed}: {remark}" for remark in remarks]
     lines += _estimated(probed)
-    table = Table(title="", headings={key: key for key in _HEADINGS}, rows=rows)
+    table = Table(title="", headings=headed(*_HEADINGS), rows=rows)
     caption += f", top {reading.counted(top, 'mode')}" if top else ""
     body = grid(table.shown(), "simple", lambda text, _: text)
     return "\n".join([printable(caption), body, *map(printable, lines)])

@@ -8,7 +8,10 @@ from collections.abc import Iterable, Iterator
 import attrs
 import numpy as np
 
+from pacrobust.results.run import Run
+
 MISSING = "–"
+SEEDS = "± is the standard deviation over seeds."
 
 Value = float | int | str | None
 
@@ -52,7 +55,7 @@ class Table:
     headings: dict[str, str]
     rows: list[Row]
 
-    def shown(self) -> "Shown":
+    def shown(self) -> "Formatted":
         """Return the texts, with a letter on each cell that has a note."""
         letters, marks = _letters(), dict[str, str]()
         body = []
@@ -62,7 +65,7 @@ class Table:
                 if cell.note and cell.note not in marks:
                     marks[cell.note] = next(letters)
             body.append([(printable(cell.text), marks.get(cell.note, "")) for cell in cells])
-        return Shown(
+        return Formatted(
             headings=[printable(heading) for heading in self.headings.values()],
             left=[
                 any(isinstance(row.get(key, Cell()).value, str) for row in self.rows)
@@ -88,7 +91,7 @@ class Table:
 
 
 @attrs.frozen
-class Shown:
+class Formatted:
     """A table for people: each cell's text and note letter, and which columns hold words."""
 
     headings: list[str]
@@ -98,15 +101,25 @@ class Shown:
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, which could break a row or command a terminal."""
+    """Escape control characters, which could break a row or command a terminal."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else " " if c.isspace() else ascii(c)[1:-1] for c in text)
 
 
-def words(text: str, note: str = "") -> Cell:
-    """Return a cell of text."""
-    return Cell(text, text, note)
+def headed(*keys: str) -> dict[str, str]:
+    """Return the headings of columns that are called by their keys."""
+    return {key: key for key in keys}
+
+
+def which_run(run: Run) -> Row:
+    """Return the cells `run` and `seed`."""
+    return {"run": words(run.name), "seed": whole(run.seed)}
+
+
+def words(text: str, *notes: str) -> Cell:
+    """Return a cell of text, with those of the notes that are not empty."""
+    return Cell(text, text, "; ".join(filter(None, notes)))
 
 
 def whole(value: float | None) -> Cell:
@@ -120,7 +133,7 @@ def number(value: float, spec: str = "#.3g", *, why: str = "", **parts: float) -
     if not math.isfinite(value):
         return Cell(note=why)
     kept: dict[str, Value] = {k: float(v) if math.isfinite(v) else None for k, v in parts.items()}
-    return Cell(spell(value, spec), float(value), parts=kept)
+    return Cell(_format(value, spec), float(value), parts=kept)
 
 
 def pooled(values: Iterable[float], spec: str = "#.3g", *, why: str = "", **parts: float) -> Cell:
@@ -133,7 +146,7 @@ def pooled(values: Iterable[float], spec: str = "#.3g", *, why: str = "", **part
     if len(seeds) == 1:
         return cell
     rough = ".2g" if spec.endswith("g") else spec.lstrip("+")
-    return attrs.evolve(cell, text=f"{cell.text} ± {spell(spread, rough)}")
+    return attrs.evolve(cell, text=f"{cell.text} ± {_format(spread, rough)}")
 
 
 def interval(low: float, high: float) -> Cell:
@@ -141,7 +154,7 @@ def interval(low: float, high: float) -> Cell:
     if not math.isfinite(low + high):
         return Cell()
     ends: dict[str, Value] = {"low": float(low), "high": float(high)}
-    return Cell(f"{spell(low, '.1%')} to {spell(high, '.1%')}", parts=ends)
+    return Cell(f"{_format(low, '.1%')} to {_format(high, '.1%')}", parts=ends)
 
 
 def duration(seconds: float, note: str = "") -> Cell:
@@ -154,7 +167,7 @@ def duration(seconds: float, note: str = "") -> Cell:
     return Cell(f"{amount:.{0 if amount >= 10 else 1}f} {unit}", float(seconds), note)
 
 
-def spell(value: float, spec: str) -> str:
+def _format(value: float, spec: str) -> str:
     """Format a number, without a percent sign, a bare decimal point or a negative zero."""
     text = format(value, spec).removesuffix("%").removesuffix(".")
     return text.lstrip("+-") if float(text) == 0 else text

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pacrobust.errors import InputError
 from pacrobust.report.figures.canvas import Plot, render
-from pacrobust.report.page import Drawn, page
+from pacrobust.report.page import RenderedPlot, page
 from pacrobust.report.section import Section
 from pacrobust.report.sections import SECTIONS
 from pacrobust.report.study import Study
@@ -32,7 +32,7 @@ def write_report(
         track: Passes the figures on as they are drawn, and so can show the progress.
     """
     folder = make_folder(out / _FIGURES)
-    drawn: dict[Section, list[Drawn]] = {section: [] for section in SECTIONS}
+    drawn: dict[Section, list[RenderedPlot]] = {section: [] for section in SECTIONS}
     stems: set[str] = set()
     written = []
     for section, plot in track([(s, plot) for s in SECTIONS for plot in s.plots(study)]):
@@ -40,7 +40,7 @@ def write_report(
         for suffix, content in files.items():
             write_bytes(folder / f"{stem}.{suffix}", content)
             written.append(f"{stem}.{suffix}")
-        drawn[section].append(Drawn(plot, files["png"], f"{_FIGURES}/{stem}"))
+        drawn[section].append(RenderedPlot(plot, files["png"], f"{_FIGURES}/{stem}"))
     write_bytes(out / PAGE_NAME, page(study, drawn).encode())
     _remove_stale(folder, written)
     return out / PAGE_NAME

@@ -104,8 +104,8 @@ def test_probing_the_last_weights_anew_changes_the_table_and_not_the_curve():
     probe(run, 11, 12 * STEPS, 0.001, 3, settings={"top": 3, "prior_std": 0.5})
     estimated(run)
     assert "prior spread 0.5" in tables("estimate", run)[0].conditions
-    assert [each.probe.epoch for each in estimates.course(run)] == [1, 3, 5, 6, 7, 8, 9, 11]
-    assert {each.basis.prior_std for each in estimates.course(run)} == {None}
+    assert [each.probe.epoch for each in estimates.by_epoch(run)] == [1, 3, 5, 6, 7, 8, 9, 11]
+    assert {each.basis.prior_std for each in estimates.by_epoch(run)} == {None}
 
 
 def test_the_modes_have_the_reshuffled_variance_beside_the_papers():

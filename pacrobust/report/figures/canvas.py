@@ -80,7 +80,7 @@ class Plot:
     about: str = ""
 
 
-def look(index: int) -> dict[str, Any]:
+def line_style(index: int) -> dict[str, Any]:
     """Return the colour, dashes and marker of the series with this index."""
     return {
         "color": PALETTE[index % len(PALETTE)],

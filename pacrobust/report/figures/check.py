@@ -9,7 +9,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pacrobust.report.figures.canvas import BLUE, GREY, PAGE, Key, Plot, look, panels
+from pacrobust.report.figures.canvas import BLUE, GREY, PAGE, Key, Plot, line_style, panels
 from pacrobust.results.check import ORDERS, STAGES, Drop, OrderCheck, PosteriorCheck
 
 
@@ -50,7 +50,7 @@ def _ratios(axes: Axes, order: OrderCheck) -> Iterator[Key]:
     modes = np.arange(1, len(order.trend) + 1)
     for i, (label, each) in enumerate(zip(labels, order.comparisons, strict=True)):
         places = modes + 0.6 * (i - (len(labels) - 1) / 2) / len(labels)
-        style: dict[str, Any] = look(i) | {"linestyle": "none"}
+        style: dict[str, Any] = line_style(i) | {"linestyle": "none"}
         axes.vlines(places, each.low, each.high, color=style["color"], linewidth=0.8)
         axes.plot(places, np.where(np.isnan(each.low), np.nan, each.ratio), **style)
         yield Key(label, style)

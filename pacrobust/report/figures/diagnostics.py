@@ -50,12 +50,12 @@ def _draw(run: Run, probes: list[Spectrum], last: Spectrum, figure: Figure) -> I
     *curves, by_mode = panels(figure, 6)
     yield Key("measured", _LINES[""])
     yield Key("a commuting noise, from as many batches", _LINES["sampling_"])
-    broken = functools.partial(marks.broken, settings=[probe.settings for probe in probes])
-    epochs = broken(np.array([probe.epoch for probe in probes]))
+    gapped = functools.partial(marks.with_gaps, settings=[probe.settings for probe in probes])
+    epochs = gapped(np.array([probe.epoch for probe in probes]))
     for axes, (name, title) in zip(curves, _PANELS.items(), strict=True):
         for prefix, line in _LINES.items():
             values = np.array([probe.diagnostic(prefix + name) for probe in probes])
-            axes.plot(epochs, broken(values), **line)
+            axes.plot(epochs, gapped(values), **line)
         log = name in ("energy_ratio", "largest_off_diagonal")
         marks.finish(axes, title, log=log, empty="there is no σ²")
         yield from marks.mark_epochs(axes, [run], "probes")

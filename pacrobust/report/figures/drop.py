@@ -1,4 +1,4 @@
-"""The top modes' variance through each drop of the rate."""
+"""The top modes' variance through each learning-rate drop."""
 
 import functools
 import math
@@ -25,7 +25,7 @@ _EPOCHS_SHOWN, _STEPS_SHOWN = 3, 200  # whichever is longer
 
 
 @attrs.frozen(eq=False)
-class _Passage:
+class _AroundDrop:
     """A drop, with the probe just before it and those just after."""
 
     drop: LrDrop
@@ -36,10 +36,10 @@ class _Passage:
 
 def plots(run: Run) -> Iterator[Plot]:
     """Yield the figure, if a probe with a σ² lies next to a drop."""
-    passages = list(_passages(run))
-    if not passages:
+    drops = list(_around_drops(run))
+    if not drops:
         return
-    probes = [p for each in passages for p in (each.before, *each.after) if p]
+    probes = [p for each in drops for p in (each.before, *each.after) if p]
     yield Plot(
         name=f"{run.name}-seed{run.seed}-drops",
         about=run.name,
@@ -48,12 +48,12 @@ def plots(run: Run) -> Iterator[Plot]:
         "γ, with the standard error. Both are predictions, not measured variances.",
         conditions=f"{run.name}, seed {run.seed}. {Conditions.of_data(run).setting}. "
         f"{modes.sample_of(probes)}.",
-        size=(PAGE if passages[1:] else COLUMN, 2.1 * math.ceil(len(passages) / 3)),
-        draw=functools.partial(_draw, run, passages),
+        size=(PAGE if drops[1:] else COLUMN, 2.1 * math.ceil(len(drops) / 3)),
+        draw=functools.partial(_draw, run, drops),
     )
 
 
-def _passages(run: Run) -> Iterator[_Passage]:
+def _around_drops(run: Run) -> Iterator[_AroundDrop]:
     probes = [p for p in modes.spectra(run, transient=True) if np.isfinite(p.variance[:2]).any()]
     drops = schedule.drops(run)
     for drop, stop in zip(drops, [*(d.epoch for d in drops[1:]), np.inf], strict=False):
@@ -65,55 +65,55 @@ def _passages(run: Run) -> Iterator[_Passage]:
         after = [p for p in after if p.settings == (before or after[0]).settings]
         shown = reading.column(run.epochs, "step")[reading.column(run.epochs, "epoch") < end]
         if (before or after) and (steps := shown[-1] - drop.step) >= 1:
-            yield _Passage(
+            yield _AroundDrop(
                 drop, before, after, int(max([steps, *(p.step - drop.step for p in after)]))
             )
 
 
-def _draw(run: Run, passages: list[_Passage], figure: Figure) -> Iterator[Key]:
+def _draw(run: Run, drops: list[_AroundDrop], figure: Figure) -> Iterator[Key]:
     momentum = reading.quantity(run.config, "train.momentum")
-    for axes, passage in zip(panels(figure, len(passages)), passages, strict=True):
-        drop = passage.drop
+    for axes, around in zip(panels(figure, len(drops)), drops, strict=True):
+        drop = around.drop
         for mode, line in enumerate(_MODES):
-            if _points(axes, passage, mode, line):
+            if _points(axes, around, mode, line):
                 yield Key(f"mode {mode + 1}", line | {"linestyle": ""})
         for mode, line in enumerate(_MODES):
-            if momentum >= 0 and _formula(axes, passage, mode, momentum, line["color"]):
+            if momentum >= 0 and _formula(axes, around, mode, momentum, line["color"]):
                 yield Key("λ and γ held fixed", {"color": GREY})
                 yield Key("its stationary limit", {"color": GREY, "linestyle": ":"})
         marks.finish(axes, f"epoch {drop.epoch}: η {drop.before:.3g} → {drop.after:.3g}", log=True)
         axes.set_xscale("symlog", linthresh=1, linscale=0.3)
         ticks = [
             0,
-            *(m * 10**e for e in range(8) for m in ((1, 3) if passage.steps < 300 else (1,))),
+            *(m * 10**e for e in range(8) for m in ((1, 3) if around.steps < 300 else (1,))),
         ]
-        axes.set_xticks([tick for tick in ticks if tick <= passage.steps])
+        axes.set_xticks([tick for tick in ticks if tick <= around.steps])
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_locator(ticker.NullLocator())
-        axes.set(xlabel="steps since the drop", ylabel="σ²", xlim=(-0.2, 1.2 * passage.steps))
+        axes.set(xlabel="steps since the drop", ylabel="σ²", xlim=(-0.2, 1.2 * around.steps))
 
 
-def _points(axes: Axes, passage: _Passage, mode: int, line: dict[str, Any]) -> bool:
-    probes = [p for p in (passage.before, *passage.after) if p and mode < p.modes]
+def _points(axes: Axes, around: _AroundDrop, mode: int, line: dict[str, Any]) -> bool:
+    probes = [p for p in (around.before, *around.after) if p and mode < p.modes]
     probes = [probe for probe in probes if np.isfinite(probe.variance[mode])]
     if probes:
         variances = np.array([probe.variance[mode] for probe in probes])
         errors = variances * [probe.scalar("noise_error") for probe in probes]
-        steps = [probe.step - passage.drop.step for probe in probes]
+        steps = [probe.step - around.drop.step for probe in probes]
         axes.errorbar(steps, variances, errors, linestyle="", elinewidth=0.7, zorder=3, **line)
     return bool(probes)
 
 
-def _formula(axes: Axes, passage: _Passage, mode: int, momentum: float, color: str) -> bool:
-    probe, drop = passage.before, passage.drop
+def _formula(axes: Axes, around: _AroundDrop, mode: int, momentum: float, color: str) -> bool:
+    probe, drop = around.before, around.drop
     if probe is None or mode >= probe.modes or not np.isfinite(probe.variance[mode]):
         return False
     held = probe.curvature[mode], probe.noise[mode]
-    steps = [0, *np.unique(np.geomspace(1, passage.steps, 90).round().astype(int))]
+    steps = [0, *np.unique(np.geomspace(1, around.steps, 90).round().astype(int))]
     through = functools.partial(
         theory.transient_variance, lr_before=drop.before, lr_after=drop.after, momentum=momentum
     )
     axes.plot(steps, [through(*held, steps=int(k)) for k in steps], color=color, linewidth=0.9)
     limit = float(theory.stationary_variance(*held, lr=drop.after, momentum=momentum))
-    axes.plot([0, passage.steps], [limit, limit], color=color, linestyle=":", linewidth=0.8)
+    axes.plot([0, around.steps], [limit, limit], color=color, linestyle=":", linewidth=0.8)
     return True

@@ -88,10 +88,10 @@ def _padded(rows: list[Floats]) -> Floats:
 
 
 def _spectrum(axes: Axes, probes: list[Spectrum], values: Floats, bars: Floats) -> Iterator[Key]:
-    broken = functools.partial(marks.broken, settings=[probe.settings for probe in probes])
+    gapped = functools.partial(marks.with_gaps, settings=[probe.settings for probe in probes])
     epochs = np.array([probe.epoch for probe in probes], dtype=np.float64)
     for i, line in enumerate(_TOP[: values.shape[1]]):
-        axes.plot(broken(epochs), broken(values[:, i]), zorder=4 - i, **line)
+        axes.plot(gapped(epochs), gapped(values[:, i]), zorder=4 - i, **line)
         yield Key(f"mode {i + 1}", line)
     known = np.isfinite(values[:, 0] + bars)
     if known.any():
@@ -100,10 +100,10 @@ def _spectrum(axes: Axes, probes: list[Spectrum], values: Floats, bars: Floats) 
     if values.shape[1] > len(_TOP):
         rows = zip(values, probes, strict=True)
         quartiles = np.array([np.percentile(row[: p.modes], [25, 50, 75]) for row, p in rows])
-        low, median, high = broken(quartiles).T
-        axes.plot(broken(epochs), median, **_MEDIAN)
+        low, median, high = gapped(quartiles).T
+        axes.plot(gapped(epochs), median, **_MEDIAN)
         if np.isfinite(median).any():
-            axes.fill_between(broken(epochs), low, high, color=GREY, alpha=0.22, linewidth=0)
+            axes.fill_between(gapped(epochs), low, high, color=GREY, alpha=0.22, linewidth=0)
         yield Key("median", _MEDIAN)
         yield Key("quartiles", {"color": GREY, "alpha": 0.22, "lw": 6, "solid_capstyle": "butt"})
 

@@ -7,8 +7,8 @@ from typing import Any
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
-from pacrobust.report.boards import Board, Contestant, boards
-from pacrobust.report.figures.canvas import COLUMN, GREY, PAGE, Key, Plot, label, look, panels
+from pacrobust.report.boards import Board, Standing, boards
+from pacrobust.report.figures.canvas import COLUMN, GREY, PAGE, Key, Plot, label, line_style, panels
 from pacrobust.report.study import Study
 
 _FILL = {"best": None, "last": "white"}
@@ -34,10 +34,10 @@ def plots(study: Study) -> Iterator[Plot]:
             )
 
 
-def _draw(board: Board, entries: list[Contestant], figure: Figure) -> Iterator[Key]:
+def _draw(board: Board, entries: list[Standing], figure: Figure) -> Iterator[Key]:
     (axes,) = panels(figure)
     for row, entry in enumerate(entries):
-        color = look(entry.series.index)["color"]
+        color = line_style(entry.series.index)["color"]
         for weights, outcomes in entry.robust.items():
             share = entry.accuracy(weights)
             place = row + (0.17 if weights == "last" else -0.17) * (len(entry.robust) > 1)

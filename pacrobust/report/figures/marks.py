@@ -44,7 +44,7 @@ def mean_line(axes: Axes, places: Floats, seeds: Floats, line: dict[str, Any]) -
         axes.vlines(places[lone], low[lone], high[lone], line["color"], alpha=0.3, linewidth=3)
 
 
-def broken(values: Floats, settings: Iterable[object]) -> Floats:
+def with_gaps(values: Floats, settings: Iterable[object]) -> Floats:
     """Put a NaN between the rows whose settings differ, so that no line joins them."""
     kinds = list(settings)
     cuts = [i for i in range(1, len(kinds)) if kinds[i] != kinds[i - 1]]

@@ -80,9 +80,9 @@ def _curves(found: Comparable, chosen: list[Panel], columns: int, figure: Figure
             key = legend_key(history.series, len(history.seeds))
             yield key
             if history.epochs:
-                broken = functools.partial(marks.broken, settings=history.attacks)
-                seeds = broken(history.values[:, :, entry].T).T
-                marks.mean_line(axes, broken(np.array(history.epochs)), seeds, key.line)
+                gapped = functools.partial(marks.with_gaps, settings=history.attacks)
+                seeds = gapped(history.values[:, :, entry].T).T
+                marks.mean_line(axes, gapped(np.array(history.epochs)), seeds, key.line)
             for seed in history.seeds.values():
                 if alone := sorted(seed.keys() - set(history.epochs)):
                     values = [seed[epoch][entry] for epoch in alone]

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from pacrobust.report import modes, reading
 from pacrobust.report.conditions import Conditions, grouped
 from pacrobust.report.figures import marks
-from pacrobust.report.figures.canvas import PAGE, Key, Plot, batches, look, panels
+from pacrobust.report.figures.canvas import PAGE, Key, Plot, batches, line_style, panels
 from pacrobust.report.modes import Spectrum
 from pacrobust.report.study import Series, Study
 
@@ -40,8 +40,8 @@ def terms(study: Study) -> Iterator[Plot]:
     """Yield the bound terms, summed over as many modes as all of the runs have."""
     probed = [each for each in study.trained if modes.at_epoch_ends(each.lead)]
     for conditions, everyone, members in _groups(probed):
-        top = min(p.modes for s in everyone for r in s.level for p in modes.spectra(r))
-        probes = [p for s in members for r in s.level for p in modes.at_epoch_ends(r).values()]
+        top = min(p.modes for s in everyone for r in s.pooled for p in modes.spectra(r))
+        probes = [p for s in members for r in s.pooled for p in modes.at_epoch_ends(r).values()]
         kinds = {"transient" if probe.transient else "stationary" for probe in probes}
         unlike = dict.fromkeys(reading.difference(probes[0].settings, p.settings) for p in probes)
         others = "; ".join(filter(None, unlike))
@@ -64,14 +64,14 @@ def _groups(series: list[Series]) -> Iterator[tuple[str, list[Series], list[Seri
 
 
 def _band(members: list[Series]) -> str:
-    return BAND if any(series.level[1:] for series in members) else ""
+    return BAND if any(series.pooled[1:] for series in members) else ""
 
 
 def legend_key(series: Series, pooled: int = 0) -> Key:
-    """Name a series with how many of its seeds are pooled: by default, those in `level`."""
-    pooled, seeds = pooled or len(series.level), len(series.runs)
+    """Name a series with how many of its seeds are pooled: by default, those in `pooled`."""
+    pooled, seeds = pooled or len(series.pooled), len(series.runs)
     count = f"{pooled} of {seeds} seeds" if pooled < seeds else f"{seeds} seeds"
-    return Key(series.name + (f" ({count})" if seeds > 1 else ""), look(series.index))
+    return Key(series.name + (f" ({count})" if seeds > 1 else ""), line_style(series.index))
 
 
 def _draw_scores(members: list[Series], figure: Figure) -> Iterator[Key]:
@@ -79,13 +79,13 @@ def _draw_scores(members: list[Series], figure: Figure) -> Iterator[Key]:
     for axes, (name, title) in zip(panels(figure, 3), _SCORES.items(), strict=True):
         for place, series in enumerate(members):
             values = series.curves(name) * (100 if name.endswith("accuracy") else 1)
-            line, epochs = look(series.index), series.lead.epochs
+            line, epochs = line_style(series.index), series.lead.epochs
             mean, kept = values.mean(axis=0), np.isfinite(values).all(axis=0)
             every = max(1, int(kept.sum()) // 5)
             spacing = {"markevery": (place * every // len(members), every), "linewidth": 1.0}
             if marks.scored_line(axes, epochs, mean, **line, **spacing) and len(values) > 1:
                 band = np.c_[epochs["epoch"], values.min(axis=0), values.max(axis=0)][kept]
-                band = marks.broken(band, epochs["settings"][kept])
+                band = marks.with_gaps(band, epochs["settings"][kept])
                 axes.fill_between(*band.T, color=line["color"], alpha=0.18, linewidth=0)
         marks.finish(axes, title, empty="not scored, or the attack gives no robust loss")
         yield from marks.mark_epochs(axes, [series.lead for series in members], "epochs")
@@ -95,12 +95,12 @@ def _draw_terms(members: list[Series], top: int, figure: Figure) -> Iterator[Key
     grid = panels(figure, 4, 2)
     for series in members:
         yield legend_key(series)
-        ends = [modes.at_epoch_ends(run) for run in series.level]
+        ends = [modes.at_epoch_ends(run) for run in series.pooled]
         epochs = sorted(ends[0])
-        broken = functools.partial(marks.broken, settings=[ends[0][e].settings for e in epochs])
+        gapped = functools.partial(marks.with_gaps, settings=[ends[0][e].settings for e in epochs])
         points = [modes.alike([seed.get(epoch) for seed in ends]) for epoch in epochs]
-        values = broken(np.array([_terms(probes, top, len(ends)) for probes in points]))
-        places, line = broken(np.array(epochs)), look(series.index)
+        values = gapped(np.array([_terms(probes, top, len(ends)) for probes in points]))
+        places, line = gapped(np.array(epochs)), line_style(series.index)
         for axes, seeds in zip(grid, values.T, strict=True):
             marks.mean_line(axes, places, seeds, line)
     for axes, title in zip(grid, _TERMS, strict=True):

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from pacrobust.report.boards import Board, boards
 from pacrobust.report.figures import marks
-from pacrobust.report.figures.canvas import COLUMN, Key, Plot, batches, look, panels
+from pacrobust.report.figures.canvas import COLUMN, Key, Plot, batches, line_style, panels
 from pacrobust.report.pr import PrPoint, PrSetting, pr_points
 from pacrobust.report.study import Study
 
@@ -53,7 +53,7 @@ def _pair(board: Board, setting: PrSetting, curves: list[list[PrPoint]]) -> Iter
 def _draw_radius(setting: PrSetting, curves: list[list[PrPoint]], figure: Figure) -> Iterator[Key]:
     (axes,) = panels(figure)
     for curve in curves:
-        radii, line = [point.radius for point in curve], look(curve[0].entry.series.index)
+        radii, line = [point.radius for point in curve], line_style(curve[0].entry.series.index)
         shares = [point.mean for point in curve]
         value, low, high = 100 * np.array([[s.value, s.low, s.high] for s in shares]).T
         axes.plot(radii, value, **line)
@@ -73,7 +73,7 @@ def _draw_trade(
     (axes,) = panels(figure)
     for point in points:
         x, y = point.entry.accuracy(point.weights), point.mean
-        line = look(point.entry.series.index)
+        line = line_style(point.entry.series.index)
         line.update(linestyle="", markersize=4.5)
         axes.plot([100 * x.low, 100 * x.high], [100 * y.value] * 2, color=line["color"], lw=0.7)
         axes.plot([100 * x.value] * 2, [100 * y.low, 100 * y.high], color=line["color"], lw=0.7)

@@ -37,7 +37,7 @@ _LINEAR_UP_TO = 4 * MAX_LOSS
 def plots(study: Study) -> Iterator[Plot]:
     """Yield a figure for each run that has an estimate at the end of an epoch."""
     for run in study.drawn:
-        if course := estimates.course(run):
+        if probes := estimates.by_epoch(run):
             yield Plot(
                 name=f"{run.name}-seed{run.seed}-estimated-bound",
                 about=run.name,
@@ -46,43 +46,43 @@ def plots(study: Study) -> Iterator[Plot]:
                 "predicted adds (e) and (f) to the training loss, and drawn is the loss of weights "
                 "drawn from the posterior and attacked anew, with its standard error.",
                 conditions=f"{run.name}, seed {run.seed}. {Conditions.of_epochs(run)}. "
-                f"{course[0].basis}. An estimate from a quadratic model, not a certificate; "
-                f"{_verdicts(course)}. Each KL is divided by β. {OTHER_LOSS}",
+                f"{probes[0].basis}. An estimate from a quadratic model, not a certificate; "
+                f"{_verdicts(probes)}. Each KL is divided by β. {OTHER_LOSS}",
                 size=(PAGE, 5.4),
-                draw=functools.partial(_draw, run, course),
+                draw=functools.partial(_draw, run, probes),
             )
 
 
-def _verdicts(course: list[Estimate]) -> str:
-    verdicts = [each.verdict for each in course]
+def _verdicts(probes: list[Estimate]) -> str:
+    verdicts = [each.verdict for each in probes]
     if len(set(verdicts)) == 1:
         return f"{verdicts[0]} at every probe"
     counts = [f"{word} at {verdicts.count(word)}" for word in dict.fromkeys(verdicts)]
     return f"{reading.listed(counts)} of {len(verdicts)} probes"
 
 
-def _draw(run: Run, course: list[Estimate], figure: Figure) -> Iterator[Key]:
+def _draw(run: Run, probes: list[Estimate], figure: Figure) -> Iterator[Key]:
     grid = panels(figure, 9)
     whole, rest, gap, *singles = grid
-    epochs = np.array([each.probe.epoch for each in course], dtype=np.float64)
-    terms = {name: np.array([each.terms[name] for each in course]) for name in TERMS}
+    epochs = np.array([each.probe.epoch for each in probes], dtype=np.float64)
+    terms = {name: np.array([each.terms[name] for each in probes]) for name in TERMS}
     largest = max(terms, key=lambda name: np.abs(terms[name]).mean())
     others = {name: terms[name] for name in (*_CONSTANT, *TERMS) if name != largest}
     for name, words in TERMS.items():
         yield Key(words, {"color": _COLORS[name], "linewidth": 6, "solid_capstyle": "butt"})
 
     _stack(whole, epochs, others | {largest: terms[largest]})
-    yield from _totals(whole, epochs, course)
+    yield from _totals(whole, epochs, probes)
     _stack(rest, epochs, others)
     marks.finish(rest, f"(b) without {TERMS[largest]}")
     marks.scored_line(gap, run.epochs, estimates.gaps(run), color="black")
-    marks.finish(gap, "(c) measured gap", empty=course[-1].why_no_gap)
+    marks.finish(gap, "(c) measured gap", empty=probes[-1].why_no_gap)
     gap.set_ylabel(GAP.replace("minus", "−"), fontsize=7)
 
-    yield from _drawn(singles[0], epochs, course)
+    yield from _drawn(singles[0], epochs, probes)
     moving = [name for name in TERMS if name not in _CONSTANT]
     for axes, letter, name in zip(singles, "defghi", moving, strict=True):
-        values = [each.comparable_terms[name] for each in course]
+        values = [each.comparable_terms[name] for each in probes]
         axes.plot(epochs, values, color=_COLORS[name], marker="o", markersize=2.2)
         marks.finish(axes, f"({letter}) {TERMS[name]}", log=True, empty="modes lack a σ²")
     for axes in grid:
@@ -103,15 +103,15 @@ def _stack(axes: Axes, epochs: Floats, terms: dict[str, Floats]) -> None:
                 band.sticky_edges.y.append(0)
 
 
-def _totals(axes: Axes, epochs: Floats, course: list[Estimate]) -> Iterator[Key]:
+def _totals(axes: Axes, epochs: Floats, probes: list[Estimate]) -> Iterator[Key]:
     """Draw the total over its stack, with the limits that it is judged by."""
-    totals = [each.total for each in course]
+    totals = [each.total for each in probes]
     axes.plot(epochs, totals, **_TOTAL)
     yield Key("estimated bound", _TOTAL)
     axes.axhline(MAX_LOSS, **_VACUOUS)
     yield Key("vacuous: ln 10⁴", _VACUOUS)
-    axes.axhline(course[-1].guessing, **_GUESSING)
-    yield Key(f"no better than guessing: ln {course[-1].probe.scalar('classes'):.0f}", _GUESSING)
+    axes.axhline(probes[-1].guessing, **_GUESSING)
+    yield Key(f"no better than guessing: ln {probes[-1].probe.scalar('classes'):.0f}", _GUESSING)
     low, high = min(0.0, axes.dataLim.y0), max(MAX_LOSS, axes.dataLim.y1)
     marks.finish(axes, "(a) all eight terms, stacked")
     if high > _LINEAR_UP_TO:
@@ -120,20 +120,20 @@ def _totals(axes: Axes, epochs: Floats, course: list[Estimate]) -> Iterator[Key]
         axes.yaxis.set_major_locator(ticker.SymmetricalLogLocator(base=10, linthresh=1))
         axes.set_ylabel("logarithmic above 1", fontsize=7)
     axes.set_ylim(1.1 * low, high * (2.5 if high > _LINEAR_UP_TO else 1.2))
-    if any(each.verdict == "vacuous" for each in course):
+    if any(each.verdict == "vacuous" for each in probes):
         above = axes.get_yaxis_transform()
         offset: dict[str, Any] = {"xytext": (0, 2), "textcoords": "offset points", "va": "bottom"}
         axes.annotate("↑ vacuous", (0.5, MAX_LOSS), xycoords=above, ha="center", **offset)
-    if partial := [each.probe.epoch for each in course if each.in_bulk]:
+    if partial := [each.probe.epoch for each in probes if each.in_bulk]:
         axes.plot(partial, [0.97] * len(partial), transform=axes.get_xaxis_transform(), **_IN_BULK)
         yield Key("modes join the bulk", _IN_BULK)
 
 
-def _drawn(axes: Axes, epochs: Floats, course: list[Estimate]) -> Iterator[Key]:
-    axes.plot(epochs, [each.predicted_risk for each in course], **_PREDICTED)
+def _drawn(axes: Axes, epochs: Floats, probes: list[Estimate]) -> Iterator[Key]:
+    axes.plot(epochs, [each.predicted_risk for each in probes], **_PREDICTED)
     yield Key("posterior's loss, predicted", _PREDICTED)
     drawn, error = np.array(
-        [[each.probe.scalar(f"drawn_risk{end}") for each in course] for end in ("", "_error")]
+        [[each.probe.scalar(f"drawn_risk{end}") for each in probes] for end in ("", "_error")]
     )
     if (known := np.isfinite(drawn + error)).any():
         bars = (drawn - error)[known].clip(0), (drawn + error)[known]

@@ -10,15 +10,12 @@ from pacrobust.report.figures import certificates
 from pacrobust.report.figures.canvas import Plot
 from pacrobust.report.section import Listing, Section
 from pacrobust.report.study import Study
-from pacrobust.report.table import Cell, Row, Table, number, whole, words
+from pacrobust.report.table import Cell, Row, Table, headed, number, which_run, whole, words
 from pacrobust.results.certificate import Certificate, rounded_up
 from pacrobust.results.run import Run
 from pacrobust.results.score import describe_threat
 
-_HEADINGS = {
-    "run": "run",
-    "seed": "seed",
-    "certificate": "certificate",
+_HEADINGS = headed("run", "seed", "certificate") | {
     "loss": "error under",
     "ball": "ball",
     "prior": "prior",
@@ -59,7 +56,7 @@ def _tables(study: Study) -> Iterator[Table]:
 
 
 def _place(run: Run, certificate: Certificate) -> Row:
-    return {"run": words(run.name), "seed": whole(run.seed), "certificate": words(certificate.name)}
+    return which_run(run) | {"certificate": words(certificate.name)}
 
 
 def _figures(each: Certificate) -> Row:
@@ -99,7 +96,7 @@ def _is_vacuous(certificate: Certificate) -> bool:
 def _sentences(study: Study) -> Iterator[Table]:
     yield Table(
         title="What each certificate guarantees",
-        headings={key: key for key in ("run", "seed", "sentence")} | {"origin": "the prior is"},
+        headings=headed("run", "seed", "sentence") | {"origin": "the prior is"},
         rows=[
             _place(run, each) | {"sentence": words(each.sentence), "origin": words(each.origin)}
             for run in study.runs

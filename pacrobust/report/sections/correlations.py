@@ -72,7 +72,7 @@ class _Within:
 def _within(study: Study) -> list[_Within]:
     found = []
     for series in study.trained:
-        courses = [estimates.course(run) for run in series.level]
+        courses = [estimates.by_epoch(run) for run in series.pooled]
         if all(courses) and len({course[0].basis for course in courses}) == 1:
             seeds = [_correlations([[each] for each in course]) for course in courses]
             found.append(_Within(series, courses[0][-1], seeds))
@@ -142,7 +142,7 @@ def _across(study: Study) -> list[_Across]:
 
 
 def _why_left_out(series: Series, seeds: list[Estimate]) -> str:
-    unfinished = (reading.progress(run) for run in series.level if run.status != "finished")
+    unfinished = (reading.progress(run) for run in series.pooled if run.status != "finished")
     return next(unfinished, "") or next(filter(None, (each.why_no_gap for each in seeds)), "")
 
 

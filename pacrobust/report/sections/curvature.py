@@ -11,9 +11,9 @@ from pacrobust.report.figures.canvas import Plot
 from pacrobust.report.modes import Spectrum
 from pacrobust.report.section import Listing, Section
 from pacrobust.report.study import Study
-from pacrobust.report.table import Row, Table, number, whole, words
+from pacrobust.report.table import Row, Table, headed, number, which_run, whole, words
 
-_PLACE = {"run": "run", "seed": "seed", "epoch": "epoch"}
+_PLACE = headed("run", "seed", "epoch")
 _MODE = {
     "mode": "mode",
     "state": "state",
@@ -42,12 +42,7 @@ def _latest(study: Study) -> list[Spectrum]:
 
 
 def _place(probe: Spectrum) -> Row:
-    return {
-        "run": words(probe.run.name),
-        "seed": whole(probe.run.seed),
-        "epoch": whole(probe.epoch),
-        "step": whole(probe.step),
-    }
+    return which_run(probe.run) | {"epoch": whole(probe.epoch), "step": whole(probe.step)}
 
 
 def _modes(probe: Spectrum) -> Iterator[Row]:
@@ -107,7 +102,7 @@ def _health(study: Study) -> Iterator[Table]:
         title="Probes with modes that have no σ²",
         legend="How many of a run's probes have at least one such mode. unstable: outside "
         "0 < ηλ < 2(1 + μ), where the variance has no limit.",
-        headings={"run": "run", "seed": "seed", "probes": "probes", "modes": "modes"}
+        headings=headed("run", "seed", "probes", "modes")
         | {state.replace(" ", "_"): state for state in states},
         rows=rows,
     )

@@ -12,14 +12,24 @@ from pacrobust.report.estimates import GAP, MODE_TERMS, OTHER_LOSS, SHORT_NAMES,
 from pacrobust.report.figures import stack
 from pacrobust.report.section import Listing, Section
 from pacrobust.report.study import Series, Study
-from pacrobust.report.table import Cell, Row, Table, number, pooled, whole, words
+from pacrobust.report.table import (
+    SEEDS,
+    Cell,
+    Row,
+    Table,
+    headed,
+    number,
+    pooled,
+    which_run,
+    whole,
+    words,
+)
 from pacrobust.results.bound import TERMS
 
 _NO_GUARANTEE = (
     "This is an estimate that takes the loss to be quadratic. It is neither the paper's bound "
     "terms nor a certificate, and it guarantees nothing."
 )
-_SEEDS = "± is the standard deviation over seeds."
 _TOTAL = {"total": "estimate", "total_error": "error", "verdict": "verdict", "gap": "gap"}
 _LOSSES = {"predicted_risk": "loss: predicted", "drawn_risk": "drawn", "drawn_risk_error": "error"}
 _BULK = {
@@ -34,8 +44,8 @@ _BULK = {
 def _tables(study: Study, title: str, headings: dict[str, str], legend: str) -> Iterator[Table]:
     found = estimates.latest(study)
     for conditions, members in estimates.comparable(found, lambda series: found[series][0]):
-        seeds = f" {_SEEDS}" if any(series.level[1:] for series in members) else ""
-        rows = [{"run": _name(series)} | _figures(found[series]) for series in members]
+        seeds = f" {SEEDS}" if any(series.pooled[1:] for series in members) else ""
+        rows = [_name(series) | _figures(found[series]) for series in members]
         shown = {"run": "run", "epoch": "epoch"} | headings
         yield Table(
             title=title,
@@ -77,13 +87,13 @@ def _posteriors(study: Study) -> Iterator[Table]:
 
 
 def _every_probe(study: Study) -> Iterator[Table]:
-    place = {key: key for key in ("run", "seed", "epoch", "step", "settings")}
+    place = headed("run", "seed", "epoch", "step", "settings")
     yield Table(
         title="The estimated bound at every probe",
         legend=f"{_NO_GUARANTEE} gap: {GAP}.",
         headings=place | _TOTAL | SHORT_NAMES | _LOSSES | _BULK,
         rows=[
-            {"run": words(run.name), "seed": whole(run.seed)}
+            which_run(run)
             | {key: whole(each.probe.scalar(key)) for key in ("step", "settings")}
             | _figures([each])
             for run in study.runs
@@ -92,9 +102,8 @@ def _every_probe(study: Study) -> Iterator[Table]:
     )
 
 
-def _name(series: Series) -> Cell:
-    notes = (series.left_out, reading.outside_data(series.lead))
-    return words(series.name, "; ".join(filter(None, notes)))
+def _name(series: Series) -> Row:
+    return {"run": words(series.name, series.left_out, reading.outside_data(series.lead))}
 
 
 def _figures(seeds: list[Estimate]) -> Row:

@@ -10,7 +10,18 @@ from pacrobust.report.figures import measurements
 from pacrobust.report.measured import History
 from pacrobust.report.section import Listing, Section
 from pacrobust.report.study import Study
-from pacrobust.report.table import Cell, Row, Table, number, pooled, whole, words
+from pacrobust.report.table import (
+    SEEDS,
+    Cell,
+    Row,
+    Table,
+    headed,
+    number,
+    pooled,
+    which_run,
+    whole,
+    words,
+)
 
 _SPEC = "#.4g"
 
@@ -22,8 +33,7 @@ def _tables(study: Study, *, vectors: bool) -> Iterator[Table]:
         yield Table(
             title=f"{name}, by {axes}" if vectors else name,
             conditions=conditions,
-            legend="best: at the epoch that validation chose for each seed. ± is the standard "
-            "deviation over seeds.",
+            legend=f"best: at the epoch that validation chose for each seed. {SEEDS}",
             headings={"output": "output"}
             | ({"entry": axes} if vectors else {})
             | {"run": "run", "seeds": "seeds", "best_epoch": "best: epoch", "best": "value"}
@@ -42,11 +52,8 @@ def _tables(study: Study, *, vectors: bool) -> Iterator[Table]:
 
 def _place(history: History) -> Row:
     changed = any(reading.changes(run.epochs) for run in history.seeds)
-    notes = [history.series.without(history.seeds), "its scoring changed on the way" * changed]
-    return {
-        "run": words(history.series.name, "; ".join(filter(None, notes))),
-        "seeds": whole(len(history.seeds)),
-    }
+    notes = history.series.without(history.seeds), "its scoring changed on the way" * changed
+    return {"run": words(history.series.name, *notes), "seeds": whole(len(history.seeds))}
 
 
 def _best(history: History, entry: int) -> Row:
@@ -75,10 +82,9 @@ def _last(history: History, entry: int) -> Row:
 
 def _every_row(study: Study) -> Iterator[Table]:
     keys = ("run", "seed", "measurement", "output", "entry", "epoch", "step", "value")
-    table = Table(title="Every measured value", headings={key: key for key in keys}, rows=[])
+    table = Table(title="Every measured value", headings=headed(*keys), rows=[])
     for run, rows in [(r, m) for r in study.runs for m in r.measurements.values()]:
-        place = {"run": words(run.name), "seed": whole(run.seed)}
-        place["measurement"] = words(measured.title(rows))
+        place = which_run(run) | {"measurement": words(measured.title(rows))}
         times = [{k: whole(rows[k][row]) for k in ("epoch", "step")} for row in range(rows.rows)]
         for quantity, values in measured.quantities(rows).items():
             for entry, column in zip(quantity.entries, values.T, strict=True):

@@ -13,14 +13,14 @@ from pacrobust.report.figures import overlay
 from pacrobust.report.reading import Floats
 from pacrobust.report.section import Listing, Section
 from pacrobust.report.study import Series, Study
-from pacrobust.report.table import Row, Table, number, pooled, whole, words
+from pacrobust.report.table import SEEDS, Row, Table, headed, number, pooled, whole, words
 
 # The lowest of many noisy scores lies below the last by chance, so a small rise means nothing.
 _NOTABLE_RISE = 0.05
 
 
 @attrs.frozen(eq=False)
-class _Course:
+class _LossCurves:
     """A series' robust losses under its latest settings, with a row for each seed."""
 
     epochs: Floats
@@ -28,7 +28,7 @@ class _Course:
     train: Floats
 
     @classmethod
-    def of(cls, series: Series) -> "_Course | None":
+    def of(cls, series: Series) -> "_LossCurves | None":
         test, train = (series.curves(f"{split}_robust_loss") for split in ("test", "train"))
         settings = reading.column(series.lead.epochs, "settings")
         kept = np.isfinite(test).all(axis=0) & (settings == settings[-1:])
@@ -48,20 +48,20 @@ def _answer(study: Study) -> Iterator[str]:
 
 
 def _loss(series: Series) -> str:
-    course = _Course.of(series)
-    if course is None or len(course.epochs) < 2:
+    curves = _LossCurves.of(series)
+    if curves is None or len(curves.epochs) < 2:
         return ""
-    mean, onset = course.test.mean(axis=0), int(course.epochs[course.lowest])
-    low, end = mean[course.lowest], mean[-1]
-    when = "at the end" if series.lead.status == "finished" else f"at epoch {course.epochs[-1]:.0f}"
+    mean, onset = curves.test.mean(axis=0), int(curves.epochs[curves.lowest])
+    low, end = mean[curves.lowest], mean[-1]
+    when = "at the end" if series.lead.status == "finished" else f"at epoch {curves.epochs[-1]:.0f}"
     if end > (1 + _NOTABLE_RISE) * low:
         text = f"test robust loss rises from {low:.2f} at epoch {onset}{_place(series, onset)} to "
         text += f"{end:.2f} {when}"
     else:
         text = f"test robust loss is {end:.2f} {when}, within {_NOTABLE_RISE:.0%} of its lowest"
     if reading.changes(series.lead.epochs):
-        text = f"since its scoring changed at epoch {course.epochs[0]:.0f}, {text}"
-    train = course.train[:, -1].mean()
+        text = f"since its scoring changed at epoch {curves.epochs[0]:.0f}, {text}"
+    train = curves.train[:, -1].mean()
     return text + (f"; on training images it is {train:.2f}." if math.isfinite(train) else ".")
 
 
@@ -76,9 +76,7 @@ def _place(series: Series, epoch: int) -> str:
 def _accuracy(study: Study, series: Series) -> Iterator[str]:
     found = [(e, d) for b in boards(study) for e, d in b.declines.items() if e.series is series]
     for entry, decline in found:
-        epochs = sorted(
-            {series.best_epoch(run) for run in entry.runs} - {None}, key=lambda e: e or 0
-        )
+        epochs = sorted({e for run in entry.runs if (e := series.best_epoch(run)) is not None})
         span = " to ".join(map(str, dict.fromkeys(epochs[:1] + epochs[-1:])))
         best = "the epoch that validation chose" + (f" ({span})" if span else "")
         if found[1:]:
@@ -104,19 +102,11 @@ def _tables(study: Study) -> Iterator[Table]:
             legend="Robust loss on test images where its mean over seeds is lowest, and at the "
             "latest epoch. gap: test minus train. accuracy: robust, in percent, at the latest "
             "epoch. The lowest epoch is read off the test curve, so it describes a run and must "
-            "not choose weights. ± is the standard deviation over seeds.",
-            headings={
-                "run": "run",
-                "seeds": "seeds",
-                "lowest_epoch": "lowest: epoch",
-                "lowest_loss": "test loss",
-                "epoch": "latest: epoch",
-                "test_loss": "test loss",
-                "rise": "rise",
-                "train_loss": "train loss",
-                "gap": "gap",
-                "accuracy": "accuracy",
-            },
+            f"not choose weights. {SEEDS}",
+            headings=headed("run", "seeds")
+            | {"lowest_epoch": "lowest: epoch", "lowest_loss": "test loss"}
+            | {"epoch": "latest: epoch", "test_loss": "test loss", "rise": "rise"}
+            | {"train_loss": "train loss", "gap": "gap", "accuracy": "accuracy"},
             rows=[_row(series) for series in members],
         )
 
@@ -124,22 +114,22 @@ def _tables(study: Study) -> Iterator[Table]:
 def _row(series: Series) -> Row:
     row = {
         "run": words(series.name, series.left_out),
-        "seeds": whole(len(series.level)),
+        "seeds": whole(len(series.pooled)),
         "epoch": whole(series.lead.epochs["epoch"][-1]),
         "accuracy": pooled(series.curves("test_robust_accuracy")[:, -1], ".1%"),
     }
-    if (course := _Course.of(series)) is None:
+    if (curves := _LossCurves.of(series)) is None:
         attack = reading.settings_at(series.lead.epochs, -1).get("attack")
         why = "no epoch has been scored" if reading.gives_loss(attack) else reading.NO_LOSS
         return row | {"test_loss": number(math.nan, why=why)}
-    lowest, test, train = course.test[:, course.lowest], course.test[:, -1], course.train[:, -1]
-    latest = np.flatnonzero(series.lead.epochs["epoch"] == course.epochs[-1])[-1]
-    since = f"among the epochs from {course.epochs[0]:.0f}, when its scoring changed"
+    lowest, test, train = curves.test[:, curves.lowest], curves.test[:, -1], curves.train[:, -1]
+    latest = np.flatnonzero(series.lead.epochs["epoch"] == curves.epochs[-1])[-1]
+    since = f"among the epochs from {curves.epochs[0]:.0f}, when its scoring changed"
     note = since if reading.changes(series.lead.epochs) else ""
     return row | {
-        "lowest_epoch": attrs.evolve(whole(course.epochs[course.lowest]), note=note),
+        "lowest_epoch": attrs.evolve(whole(curves.epochs[curves.lowest]), note=note),
         "lowest_loss": pooled(lowest, ".3f"),
-        "epoch": whole(course.epochs[-1]),
+        "epoch": whole(curves.epochs[-1]),
         "test_loss": pooled(test, ".3f"),
         "rise": pooled(test - lowest, ".3f"),
         "train_loss": pooled(train, ".3f"),

@@ -8,9 +8,9 @@ from pacrobust.report.figures import probabilistic
 from pacrobust.report.pr import PrPoint, pr_points
 from pacrobust.report.section import Listing, Section
 from pacrobust.report.study import Study
-from pacrobust.report.table import Row, Table, interval, number, pooled, whole, words
+from pacrobust.report.table import SEEDS, Row, Table, headed, interval, number, pooled, whole, words
 
-_PLACE = {"run": "run", "weights": "weights", "radius": "radius"}
+_PLACE = headed("run", "weights", "radius")
 _NO_IMAGES = "no image is classified correctly"
 
 
@@ -37,7 +37,7 @@ def _means(study: Study) -> Iterator[Table]:
             conditions=conditions,
             legend="In percent. mean PR: over the images that are classified correctly when clean; "
             "correct is their number. gap: mean PR on training images minus that on test images. "
-            "± is the standard deviation over seeds.",
+            + SEEDS,
             headings=_PLACE
             | {"correct": "correct", "mean": "mean PR", "mean_interval": "95% interval"}
             | {"mean_all": "over all images", "gap": "gap"},
@@ -62,8 +62,7 @@ def _levels(study: Study) -> Iterator[Table]:
             title="Images whose PR reaches a level",
             conditions=conditions,
             legend="In percent of the images that are classified correctly, and then of all. "
-            "guaranteed: by each image's own Clopper-Pearson bound at 95%. ± is the standard "
-            "deviation over seeds.",
+            f"guaranteed: by each image's own Clopper-Pearson bound at 95%. {SEEDS}",
             headings=_PLACE
             | {"level": "PR >" if points[0].seeds[0].strict else "PR ≥"}
             | {"estimated": "correct: estimated", "guaranteed": "guaranteed"}

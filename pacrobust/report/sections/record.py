@@ -8,15 +8,20 @@ from pacrobust.config.tables import flatten
 from pacrobust.report import reading
 from pacrobust.report.section import Listing, Section
 from pacrobust.report.study import Study
-from pacrobust.report.table import Row, Table, duration, number, pooled, whole, words
+from pacrobust.report.table import (
+    Row,
+    Table,
+    duration,
+    headed,
+    number,
+    pooled,
+    which_run,
+    whole,
+    words,
+)
 from pacrobust.results.run import Run
 
-_PLACE = {"run": "run", "seed": "seed"}
 _COUNTS = ("epoch", "step", "settings")
-
-
-def _place(run: Run) -> Row:
-    return {"run": words(run.name), "seed": whole(run.seed)}
 
 
 def _answer(study: Study) -> Iterator[str]:
@@ -38,10 +43,9 @@ def _runs(study: Study) -> Iterator[Table]:
     yield Table(
         title="Runs and their cost",
         legend="scoring: after each epoch." if "scoring" in costs else "",
-        headings=_PLACE
-        | {key: key for key in ("status", "epochs", "method", "model", "parameters")}
+        headings=headed("run", "seed", "status", "epochs", "method", "model", "parameters")
         | {f"{key}_seconds": key for key in costs}
-        | {key: key for key in ("hardware", "precision", "torch")},
+        | headed("hardware", "precision", "torch"),
         rows=[_run(run) for run in study.runs],
     )
 
@@ -49,7 +53,7 @@ def _runs(study: Study) -> Iterator[Table]:
 def _run(run: Run) -> Row:
     stated = {key: reading.lookup(run.provenance, key) for key in ("precision", "versions.torch")}
     return (
-        _place(run)
+        which_run(run)
         | {key: words(reading.name_in(run.config.get(key))) for key in ("method", "model")}
         | {key.split(".")[-1]: words(str(value)) for key, value in stated.items() if value}
         | {
@@ -72,10 +76,10 @@ def _notes(study: Study) -> Iterator[Table]:
         for weights, score in run.evaluation.items():
             notes += [(f"warning on {weights}", score.epoch, text) for text in score.warnings]
         rows += [
-            _place(run) | {"kind": words(kind), "epoch": whole(epoch), "text": words(text)}
+            which_run(run) | {"kind": words(kind), "epoch": whole(epoch), "text": words(text)}
             for kind, epoch, text in notes
         ]
-    headings = _PLACE | {key: key for key in ("kind", "epoch", "text")}
+    headings = headed("run", "seed", "kind", "epoch", "text")
     yield Table(title="Notes and warnings", headings=headings, rows=rows)
 
 
@@ -96,7 +100,7 @@ def _logged(study: Study) -> Iterator[Table]:
     yield Table(
         title="What the methods logged",
         legend="The mean over the latest epoch with it, ± the standard deviation over seeds.",
-        headings={key: key for key in ("run", "scalar", "epoch", "value")},
+        headings=headed("run", "scalar", "epoch", "value"),
         rows=rows,
     )
 
@@ -117,8 +121,7 @@ def _settings(study: Study) -> Iterator[Table]:
             }
             for value, names in users.items()
         ]
-    headings = {key: key for key in ("setting", "value", "runs")}
-    yield Table(title="Settings", headings=headings, rows=rows)
+    yield Table(title="Settings", headings=headed("setting", "value", "runs"), rows=rows)
 
 
 def _epochs(study: Study) -> Iterator[Table]:
@@ -126,14 +129,14 @@ def _epochs(study: Study) -> Iterator[Table]:
     for run in study.runs:
         curves = {name: reading.curve(run, name) for name in run.epochs}
         rows += [
-            _place(run)
+            which_run(run)
             | {
                 k: whole(v[row]) if k in _COUNTS else number(v[row], ".4g")
                 for k, v in curves.items()
             }
             for row in range(run.epochs.rows)
         ]
-    headings = _PLACE | {name: name for run in study.runs for name in run.epochs}
+    headings = headed("run", "seed", *(name for run in study.runs for name in run.epochs))
     yield Table(title="Every epoch", headings=headings, rows=rows)
 
 

@@ -8,16 +8,18 @@ import attrs
 import numpy as np
 
 from pacrobust.report import reading
-from pacrobust.report.boards import WEIGHTS, Board, Contest, Contestant, boards
+from pacrobust.report.boards import WEIGHTS, Board, PairedTest, Standing, boards
 from pacrobust.report.conditions import Conditions
 from pacrobust.report.figures import leaderboard
 from pacrobust.report.section import Listing, Section
 from pacrobust.report.study import Study
 from pacrobust.report.table import (
+    SEEDS,
     Cell,
     Row,
     Table,
     duration,
+    headed,
     interval,
     number,
     pooled,
@@ -29,7 +31,6 @@ from pacrobust.results.score import Score
 
 _AT = {"best": "the epochs that validation chose", "last": "the last epoch"}
 _STOPPED = "the attack left each image once it was wrong, so it gives no robust loss"
-_SEEDS = "± is the standard deviation over seeds."
 
 
 def _answer(study: Study) -> Iterator[str]:
@@ -44,7 +45,7 @@ def _answer(study: Study) -> Iterator[str]:
         said = leaders or ["No attack has been run, so there is no robust accuracy."]
         caveats = [f"{e.name}: {'; '.join(e.caveats)}." for e in board.entries if e.caveats]
         yield " ".join([f"On {board.caption.text}.", *said, *caveats])
-    if any(board.contests for board in found):
+    if any(board.paired_tests for board in found):
         yield _what_seeds_show([len(entry.runs) for board in found for entry in board.entries])
     ranked = {entry.series for board in found for entry in board.entries}
     for series in study.series:
@@ -56,10 +57,8 @@ def _answer(study: Study) -> Iterator[str]:
         for row in np.flatnonzero(np.isfinite(scores))[-1:]:
             epoch = series.lead.epochs["epoch"][row]
             text += f" At epoch {epoch} its robust accuracy was {scores[row]:.1%}"
-            same = reading.settings_at(series.lead.epochs, row) == reading.settings_at(
-                series.lead.epochs, -1
-            )
-            text += f" ({Conditions.of_epochs(series.lead)})." if same else "."
+            then, now = (reading.settings_at(series.lead.epochs, at) for at in (row, -1))
+            text += f" ({Conditions.of_epochs(series.lead)})." if then == now else "."
         yield text
 
 
@@ -69,18 +68,18 @@ def _leader(board: Board, weights: str) -> str:
         return ""
     first, share = entries[0], entries[0].accuracy(weights)
     figure = f"{share.value:.1%} (95% interval {share.low:.1%} to {share.high:.1%})"
-    contests = [c for c in board.contests if c.weights == weights and c.first is first]
-    if not contests:
+    paired_tests = [c for c in board.paired_tests if c.weights == weights and c.first is first]
+    if not paired_tests:
         untested = ", the highest figure, but no paired test is possible" if entries[1:] else ""
         return f"At {_AT[weights]}, {first.name} has a robust accuracy of {figure}{untested}."
-    tied = [c for c in contests if not c.difference.shown]
+    tied = [c for c in paired_tests if not c.difference.shown]
     if not tied:
         return (
             f"At {_AT[weights]}, {first.name} is the most robust, with {figure}. It leads "
-            f"{_margin(contests[0])}, which is beyond noise."
+            f"{_margin(paired_tests[0])}, which is beyond noise."
         )
     rivals = [_rival(each) for each in tied[:3]] + [f"{len(tied) - 3} more"] * (len(tied) > 3)
-    beaten = [c.second.name for c in contests if c.difference.shown]
+    beaten = [c.second.name for c in paired_tests if c.difference.shown]
     others = reading.listed(beaten) if len(beaten) <= 4 else f"the other {len(beaten)}"
     return (
         f"At {_AT[weights]} there is no clear winner: {first.name} has {figure}, which cannot be "
@@ -88,15 +87,15 @@ def _leader(board: Board, weights: str) -> str:
     ) + (f" Its lead over {others} is beyond noise." if beaten else "")
 
 
-def _rival(contest: Contest) -> str:
-    why = ", within the spread over seeds" if contest.difference.beyond_images else ""
-    return f"{contest.second.name} ({contest.second.accuracy(contest.weights).value:.1%}{why})"
+def _rival(test: PairedTest) -> str:
+    why = ", within the spread over seeds" if test.difference.beyond_images else ""
+    return f"{test.second.name} ({test.second.accuracy(test.weights).value:.1%}{why})"
 
 
-def _margin(contest: Contest) -> str:
-    lead = contest.difference
+def _margin(test: PairedTest) -> str:
+    lead = test.difference
     return (
-        f"{contest.second.name} by {100 * lead.value:.1f} points "
+        f"{test.second.name} by {100 * lead.value:.1f} points "
         f"({100 * lead.low:.1f} to {100 * lead.high:.1f})"
     )
 
@@ -116,7 +115,7 @@ def _what_seeds_show(seeds: list[int]) -> str:
 
 def _leaderboards(study: Study) -> Iterator[Table]:
     for board in boards(study):
-        headings = {"run": "run", "model": "model", "seeds": "seeds"}
+        headings = headed("run", "model", "seeds")
         rows = [_standing(board, entry) for entry in board.ranked(board.weights)]
         if len({row["model"].text for row in rows}) == 1:
             del headings["model"]
@@ -128,16 +127,16 @@ def _leaderboards(study: Study) -> Iterator[Table]:
             conditions=board.caption.text,
             legend=f"Accuracy in percent, in order of robust accuracy at {board.weights}; the "
             "order alone does not show a difference. best: the epoch that validation chose. "
-            f"{_SEEDS} Intervals (Clopper-Pearson) cover the choice of test images, not of seeds. "
+            f"{SEEDS} Intervals (Clopper-Pearson) cover the choice of test images, not of seeds. "
             "cost: training alone, for one seed.",
             headings=headings | {"decline": "best − last", "seconds": "cost"},
             rows=rows,
         )
 
 
-def _standing(board: Board, entry: Contestant) -> Row:
+def _standing(board: Board, entry: Standing) -> Row:
     row = {
-        "run": words(entry.name, "; ".join(entry.caveats)),
+        "run": words(entry.name, *entry.caveats),
         "model": words(reading.name_in(entry.runs[0].config.get("model"))),
         "seeds": whole(len(entry.runs)),
         "seconds": _cost(board, entry),
@@ -154,7 +153,7 @@ def _standing(board: Board, entry: Contestant) -> Row:
     return row
 
 
-def _why_unscored(entry: Contestant, weights: str) -> str:
+def _why_unscored(entry: Standing, weights: str) -> str:
     if weights in entry.scores:
         return "no attack has been run"
     if weights == "best" and all(entry.series.best_epoch(run) is None for run in entry.runs):
@@ -162,7 +161,7 @@ def _why_unscored(entry: Contestant, weights: str) -> str:
     return "not scored under these attacks for every seed"
 
 
-def _cost(board: Board, entry: Contestant) -> Cell:
+def _cost(board: Board, entry: Standing) -> Cell:
     everyone = {reading.hardware(run) for each in board.entries for run in each.runs}
     own = " and ".join(dict.fromkeys(map(reading.hardware, entry.runs)))
     mean = float(np.mean([reading.seconds(run.epochs) for run in entry.runs]))
@@ -178,28 +177,21 @@ def _paired(study: Study) -> Iterator[Table]:
             "McNemar's exact test, or with several seeds a paired t-test of each image's mean. "
             "p, seeds: Welch's test over seeds. Both are corrected by Holm's method over this "
             "table, and judged at 0.05.",
-            headings={
-                "weights": "weights",
-                "first": "first",
-                "second": "second",
-                "lead": "lead",
-                "lead_interval": "95% interval",
-                "p_images": "p, images",
-                "p_seeds": "p, seeds",
-                "verdict": "verdict",
-            },
+            headings=headed("weights", "first", "second", "lead")
+            | {"lead_interval": "95% interval", "p_images": "p, images", "p_seeds": "p, seeds"}
+            | headed("verdict"),
             rows=[
                 {
-                    "weights": words(contest.weights),
-                    "first": words(contest.first.name),
-                    "second": words(contest.second.name),
-                    "lead": number(contest.difference.value, ".1%"),
-                    "lead_interval": interval(contest.difference.low, contest.difference.high),
-                    "p_images": _p_value(contest.difference.p_images),
-                    "p_seeds": _p_value(contest.difference.p_seeds),
-                    "verdict": words(contest.difference.verdict),
+                    "weights": words(test.weights),
+                    "first": words(test.first.name),
+                    "second": words(test.second.name),
+                    "lead": number(test.difference.value, ".1%"),
+                    "lead_interval": interval(test.difference.low, test.difference.high),
+                    "p_images": _p_value(test.difference.p_images),
+                    "p_seeds": _p_value(test.difference.p_seeds),
+                    "verdict": words(test.difference.verdict),
                 }
-                for contest in board.contests
+                for test in board.paired_tests
             ],
         )
 
@@ -215,17 +207,10 @@ def _attacks(study: Study) -> Iterator[Table]:
             title="Each attack",
             conditions=board.caption.text,
             legend="Accuracy in percent; an image counts only if it is also correct when clean. "
-            f"balanced: the mean over classes. loss: the mean cross-entropy. {_SEEDS}",
-            headings={
-                "run": "run",
-                "weights": "weights",
-                "attack": "attack",
-                "accuracy": "accuracy",
-                "accuracy_interval": "95% interval",
-                "balanced": "balanced",
-                "worst_class": "worst class",
-                "loss": "loss",
-            },
+            f"balanced: the mean over classes. loss: the mean cross-entropy. {SEEDS}",
+            headings=headed("run", "weights", "attack", "accuracy")
+            | {"accuracy_interval": "95% interval", "balanced": "balanced"}
+            | {"worst_class": "worst class", "loss": "loss"},
             rows=[
                 {"run": words(entry.name), "weights": words(weights)} | row
                 for entry in board.ranked(board.weights)

@@ -22,7 +22,7 @@ _PAPER_TOPS = (10, 20)
 
 
 @attrs.frozen(eq=False)
-class _Moment:
+class _ProbedPoint:
     """A point of a series' training, with each seed's probe there, or with none."""
 
     series: Series
@@ -31,31 +31,31 @@ class _Moment:
     since_drop: float = math.nan
 
 
-def _before_drops(series: Series) -> Iterator[_Moment]:
-    ends = [modes.at_epoch_ends(run, latest=True) for run in series.level]
+def _before_drops(series: Series) -> Iterator[_ProbedPoint]:
+    ends = [modes.at_epoch_ends(run, latest=True) for run in series.pooled]
     stops = [drop.epoch for drop in schedule.drops(series.lead)]
     stops += [int(epoch) + 1 for epoch in reading.column(series.lead.epochs, "epoch")[-1:]]
     near = {stop - back for stop in stops for back in range(1, _EPOCHS_BEFORE + 1)}
     wanted = {stop - 1 for stop in stops} | (near & set(ends[0])) | set(sorted(ends[0])[-1:])
     for epoch in sorted(wanted):
-        yield _Moment(series, epoch, modes.alike([each.get(epoch) for each in ends]))
+        yield _ProbedPoint(series, epoch, modes.alike([each.get(epoch) for each in ends]))
 
 
-def _after_drops(series: Series) -> Iterator[_Moment]:
-    by_step = [{p.step: p for p in modes.spectra(run, transient=True)} for run in series.level]
+def _after_drops(series: Series) -> Iterator[_ProbedPoint]:
+    by_step = [{p.step: p for p in modes.spectra(run, transient=True)} for run in series.pooled]
     drops = schedule.drops(series.lead)
     for drop, stop in zip(drops, [*(d.epoch for d in drops[1:]), math.inf], strict=False):
         window = range(drop.epoch, int(min(stop, drop.epoch + _EPOCHS_AFTER)))
         near = sorted((p for p in by_step[0].values() if p.epoch in window), key=lambda p: p.step)
         for probe in near:
             probes = modes.alike([each.get(probe.step) for each in by_step])
-            yield _Moment(series, probe.epoch, probes, probe.step - drop.step)
+            yield _ProbedPoint(series, probe.epoch, probes, probe.step - drop.step)
         if not near:
-            yield _Moment(series, drop.epoch, [])
+            yield _ProbedPoint(series, drop.epoch, [])
 
 
 def _tables(
-    study: Study, title: str, moments_of: Callable[[Series], Iterator[_Moment]], variance: str
+    study: Study, title: str, moments_of: Callable[[Series], Iterator[_ProbedPoint]], variance: str
 ) -> Iterator[Table]:
     probed = [each for each in study.trained if each.lead.probes.rows]
     for caption, members in grouped((Conditions.of_epochs(s.lead), s) for s in probed).items():
@@ -90,17 +90,16 @@ def _tops(counts: list[int]) -> list[int]:
     return sorted(tops | ({max(counts)} if max(counts) < _PAPER_TOPS[-1] else set()))
 
 
-def _row(moment: _Moment, tops: list[int], usual: dict[str, object]) -> Row:
+def _row(moment: _ProbedPoint, tops: list[int], usual: dict[str, object]) -> Row:
     series, probes = moment.series, moment.probes
     other = reading.difference(usual, probes[0].settings) if probes else ""
-    notes = [series.left_out, f"probed with {other}" if other else ""]
     row = {
-        "run": words(series.name, "; ".join(filter(None, notes))),
+        "run": words(series.name, series.left_out, other and f"probed with {other}"),
         "epoch": whole(moment.epoch),
         "steps_since_drop": whole(moment.since_drop),
     } | _losses(moment)
     if not probes:
-        why = "not probed here" + (", or not alike for every seed" if series.level[1:] else "")
+        why = "not probed here" + (", or not alike for every seed" if series.pooled[1:] else "")
         return row | {"lambda_1": number(math.nan, why=why)}
     row["lr"] = number(probes[0].scalar("lr"), ".3g")
     row["lambda_1"] = pooled(
@@ -113,7 +112,7 @@ def _row(moment: _Moment, tops: list[int], usual: dict[str, object]) -> Row:
     return row
 
 
-def _losses(moment: _Moment) -> Row:
+def _losses(moment: _ProbedPoint) -> Row:
     run = moment.series.lead
     rows = np.flatnonzero(reading.column(run.epochs, "epoch") == moment.epoch)
     if not len(rows) or (moment.probes and not moment.probes[0].ends_epoch):
@@ -167,7 +166,7 @@ def _answer(study: Study) -> Iterator[str]:
 
 def _movement(series: Series) -> str:
     """Compare two like probes: the last before the first drop, or the first, and the latest."""
-    ends = [modes.at_epoch_ends(run) for run in series.level]
+    ends = [modes.at_epoch_ends(run) for run in series.pooled]
     points = [probes for e in sorted(ends[0]) if (probes := modes.alike([s.get(e) for s in ends]))]
     repeated = [
         b[0].settings for a, b in itertools.pairwise(points) if a[0].settings == b[0].settings
@@ -227,8 +226,7 @@ def _mean(seeds: list[float], errors: list[float]) -> tuple[float, float]:
 
 def _factor(log_ratio: float) -> str:
     factor = math.exp(abs(log_ratio))
-    spelt = f"{factor:.1f}" if factor < 9.95 else f"{factor:,.0f}"
-    return f"{'rises' if log_ratio > 0 else 'falls'} {spelt}-fold"
+    return f"{'rises' if log_ratio > 0 else 'falls'} {factor:,.{int(factor < 9.95)}f}-fold"
 
 
 SECTION = Section(
