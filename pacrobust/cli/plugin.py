@@ -69,7 +69,8 @@ def check(
 
     flags.load_plugins(plugin)
     counts: Counter[str] = Counter()
-    for report in check_named(name, overrides, data, Spec(**sizes) if sizes else None, device):
+    spec = Spec(**sizes) if sizes else None
+    for report in check_named(name, overrides, data=data, spec=spec, device=device):
         print(report, flush=True)
         counts.update(verdict.outcome for verdict in report.verdicts)
     print(", ".join(f"{counts[outcome]} {outcome}" for outcome in ("passed", "failed", "skipped")))

@@ -10,13 +10,7 @@ from pacrobust.errors import InputError
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _LONGEST_NAME = 30
-_KEYS = {
-    "dataset": "dataset",
-    "model": "model",
-    "method": "method",
-    "attack": "evaluate.attacks",
-    "estimator": "probe.estimator",
-}
+_KEYS = {"attack": "evaluate.attacks", "estimator": "probe.estimator", "measurement": "measure"}
 
 
 def write_package(name: str, kind: str, out: Path | None) -> tuple[Path, str]:
@@ -53,9 +47,8 @@ def _checked_name(given: str, kind: str) -> str:
 def _words(name: str, kind: str) -> dict[str, str]:
     package, cls = f"pacrobust_{name.replace('-', '_')}", f"{name}-{kind}".title().replace("-", "")
     words = {"name": name, "kind": kind, "distribution": f"pacrobust-{name}", "package": package}
-    if kind == "suite":
-        return words | {"usage": f"--suite {name}"}
-    return words | {"cls": cls, "usage": f"--suite quickstart --set {_KEYS[kind]}={name}"}
+    usage = name if kind == "suite" else f"quickstart --set {_KEYS.get(kind, kind)}={name}"
+    return words | {"cls": cls, "usage": f"--suite {usage}"}
 
 
 def _files(kind: str, package: str) -> dict[str, str]:

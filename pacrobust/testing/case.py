@@ -19,7 +19,7 @@ class Case(Generic[T]):
     """A component with the data folder, the shape of images and the device to try it on.
 
     Attributes:
-        shared: What is dear to make, kept for the next check of the same component.
+        shared: What is expensive to make, cached for the next check of the same component.
     """
 
     subject: T

@@ -2,35 +2,47 @@
 
 import functools
 import os
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from pacrobust.assembly.datasets import data_folder
 from pacrobust.config.describe import name_of
+from pacrobust.config.suite import load_suite
 from pacrobust.core import kernels
 from pacrobust.core.data import Spec
 from pacrobust.core.device import select
 from pacrobust.core.interfaces import Attack, Dataset, Estimator, Method, Model
+from pacrobust.core.measurement import Measurement
 from pacrobust.core.precision import true_float32
 from pacrobust.errors import InputError
 from pacrobust.testing.case import Case, Checks
-from pacrobust.testing.contracts import attack, dataset, estimator, method, model, options, suite
+from pacrobust.testing.contracts import (
+    attack,
+    dataset,
+    estimator,
+    measurement,
+    method,
+    model,
+    options,
+)
 from pacrobust.testing.offline import offline
-from pacrobust.testing.verdicts import Report, judge
+from pacrobust.testing.verdicts import Report, run_check
 
-_CHECKS: dict[str, Checks[Any]] = {
-    "dataset": options.CHECKS | dataset.CHECKS,
-    "model": options.CHECKS | model.CHECKS,
-    "method": options.CHECKS | method.CHECKS,
-    "attack": options.CHECKS | attack.CHECKS,
-    "estimator": options.CHECKS | estimator.CHECKS,
-    "suite": suite.CHECKS,
+_CONTRACTS: dict[Any, Checks[Any]] = {
+    Dataset: dataset.CHECKS,
+    Model: model.CHECKS,
+    Method: method.CHECKS,
+    Attack: attack.CHECKS,
+    Estimator: estimator.CHECKS,
+    Measurement: measurement.CHECKS,
 }
+_SUITE: Checks[Any] = {"loads": lambda case: load_suite(case.subject, data=case.data)}
 
 
 def check(
-    subject: Dataset | Model | Method | Attack | Estimator | str | os.PathLike[str],
+    subject: Dataset | Model | Method | Attack | Estimator | Measurement | str | os.PathLike[str],
     *,
     data: str | os.PathLike[str] | None = None,
     spec: Spec | None = None,
@@ -47,9 +59,11 @@ def check(
         device: Where its tensors are. On CUDA, only deterministic kernels are allowed.
     """
     if isinstance(subject, str | os.PathLike):
-        kind, name = "suite", os.fspath(subject)
-    elif isinstance(subject, Dataset | Model | Method | Attack | Estimator):
-        kind, name = subject.component_kind, name_of(subject)
+        subject = subject if isinstance(subject, str) else Path(subject)
+        kind, name, checks = "suite", os.fspath(subject), _SUITE
+    elif base := next((each for each in _CONTRACTS if isinstance(subject, each)), None):
+        kind, name = base.component_kind, name_of(subject)
+        checks = options.CHECKS | _CONTRACTS[base]
     else:
         raise InputError(
             f"{subject!r} is no component. Pass an instance, such as "
@@ -60,7 +74,7 @@ def check(
     spec = spec or Spec(channels=3, height=side, width=side, classes=7)
     case = Case(subject, data_folder(data), spec, select(device))
     verdicts = []
-    for title, run in _CHECKS[kind].items():
+    for title, run in checks.items():
         with (
             offline(),
             torch.enable_grad(),
@@ -68,5 +82,5 @@ def check(
             kernels.deterministic(case.device, True),
             case.streams.as_global("check"),
         ):
-            verdicts.append(judge(title, functools.partial(run, case)))
+            verdicts.append(run_check(title, functools.partial(run, case)))
     return Report(f"{kind} {name}", tuple(verdicts))

@@ -30,10 +30,10 @@ def check_second_derivatives(landscape: Landscape, frozen: FrozenBatch) -> None:
     try:
         product = Hessian(landscape, [frozen], 0.0)(direction[None])[0]
     except RuntimeError as error:
-        raise FaultError(f"A Hessian product failed: {error}\n{_REMEDY}") from error
+        raise FaultError(f"A Hessian-vector product failed: {error}\n{_REMEDY}") from error
     if not product.isfinite().all():
         raise FaultError(
-            "A Hessian product is not finite. Keep roots, logarithms and norms away from 0."
+            "A Hessian-vector product is not finite. Keep roots, logarithms and norms away from 0."
         )
     if not product.any():
         raise FaultError(f"The Hessian is zero. {_REMEDY}")
@@ -51,7 +51,7 @@ def _compare_with_differences(landscape: Landscape, frozen: FrozenBatch, directi
     error = float((product - difference).norm() / difference.norm())
     if not error < 1e-3:
         raise FaultError(
-            f"A Hessian product is {error:.1%} off the finite difference of the gradient. {_REMEDY}"
+            f"A Hessian-vector product is {error:.1%} off the finite difference. {_REMEDY}"
         )
 
 

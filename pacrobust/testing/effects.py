@@ -25,7 +25,7 @@ class Watched:
 @contextlib.contextmanager
 def unchanged(actor: str, *watched: Watched) -> Iterator[None]:
     """Fail if the block changes any of these by one bit."""
-    before = [snapshot(each.read()) for each in watched]
+    before = [_clone(each.read()) for each in watched]
     yield
     faults = [
         f"{actor} changed {each.name}. {each.remedy}"
@@ -36,12 +36,12 @@ def unchanged(actor: str, *watched: Watched) -> Iterator[None]:
         raise FaultError("\n".join(faults))
 
 
-def snapshot(value: Any) -> Any:
+def _clone(value: Any) -> Any:
     """Copy the tensors in nested lists and dictionaries."""
     if isinstance(value, Mapping):
-        return {key: snapshot(item) for key, item in value.items()}
+        return {key: _clone(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [snapshot(item) for item in value]
+        return [_clone(item) for item in value]
     return value.detach().clone() if isinstance(value, Tensor) else value
 
 

@@ -13,7 +13,7 @@ from pacrobust.errors import MissingDataError
 from pacrobust.testing.verdicts import CannotRun, FaultError
 
 
-class OfflineLibrary(DatasetCache):
+class OfflineDatasets(DatasetCache):
     """A data folder that skips the check where a run would download."""
 
     def load(self, dataset: Dataset) -> Data:

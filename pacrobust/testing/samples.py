@@ -1,12 +1,14 @@
-"""The images, the network and the threats that methods and attacks are tried on."""
+"""The images, the networks and the threats that components are tried on."""
 
 from pathlib import Path
 from typing import Any
 
 import attrs
 import numpy as np
+import torch
 from torch import Tensor, nn
 
+from pacrobust.core.adapter import Adapter
 from pacrobust.core.batch import Batch
 from pacrobust.core.data import Data, Spec, Split
 from pacrobust.core.interfaces import Dataset, Method, Model
@@ -57,8 +59,27 @@ class SmallNetwork(Model):
 
 
 @attrs.frozen(kw_only=True)
+class OwnModule(Model):
+    """As `Tracker` may get one: nested, with its own names, a frozen layer and no batch norm."""
+
+    def build(self, spec: Spec) -> nn.Module:
+        return Adapter(_Own(spec), (spec.channels, spec.height, spec.width), torch.float32)
+
+
+class _Own(nn.Module):
+    def __init__(self, spec: Spec) -> None:
+        super().__init__()
+        frozen = nn.Linear(spec.channels * spec.height * spec.width, 6).requires_grad_(False)
+        self.body = nn.Sequential(nn.Flatten(), frozen, nn.LayerNorm(6), nn.ReLU())
+        self.head = nn.Linear(6, spec.classes, bias=False)
+
+    def forward(self, images: Tensor) -> Any:
+        return self.head(self.body(images))
+
+
+@attrs.frozen(kw_only=True)
 class CrossEntropy(Method):
-    """The plainest loss, under which models are tried."""
+    """Plain cross-entropy, for the checks of models and measurements."""
 
     def loss(self, model: nn.Module, batch: Batch) -> Tensor:
         return batch.cross_entropy(model(batch.images))

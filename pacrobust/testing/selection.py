@@ -1,6 +1,5 @@
 """From what `pacrobust plugin check` is given to a report on each component that it means."""
 
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,25 +9,18 @@ import attrs
 from pacrobust.config.layers import Override
 from pacrobust.config.structure import build, fields_of
 from pacrobust.config.tables import Table, merge, nest
-from pacrobust.core.data import Spec
 from pacrobust.discovery.index import index
 from pacrobust.discovery.offer import Offer, canonical
 from pacrobust.errors import InputError, nearest
 from pacrobust.testing.checking import check
-from pacrobust.testing.verdicts import CannotRun, Report, Verdict, judge
+from pacrobust.testing.verdicts import CannotRun, Report, Verdict, run_check
 
 
-def check_named(
-    name: str,
-    overrides: Sequence[Override],
-    data: os.PathLike[str] | None,
-    spec: Spec | None,
-    device: str,
-) -> Iterator[Report]:
-    """Check a plugin's file, a distribution, a suite's file, or whatever has this name."""
+def check_named(name: str, overrides: Sequence[Override], **where: Any) -> Iterator[Report]:
+    """Check a plugin's file, a distribution, a suite's file or a component."""
     if name.lower().endswith(".toml"):
         _check_keys(overrides, [])
-        yield check(Path(name), data=data)
+        yield check(Path(name), data=where["data"])
         return
     if failure := index().failures.get(canonical(name)):
         yield Report(f"plugin {canonical(name)}", (Verdict("loads", "failed", failure),))
@@ -37,15 +29,15 @@ def check_named(
         raise InputError(_unknown(name))
     _check_keys(overrides, offers)
     for offer in offers:
-        yield _check_offer(offer, overrides, data, spec, device)
+        yield _check_offer(offer, overrides, where)
 
 
 def _offers(name: str) -> list[Offer]:
     if name.endswith(".py"):
         return index().add_file(Path(name))
-    spelt, offers = canonical(name), index().offers
-    provided = [offer for offer in offers if offer.provider == spelt]
-    return provided or [offer for offer in offers if spelt in (offer.name, offer.qualified)]
+    wanted, offers = canonical(name), index().offers
+    provided = [offer for offer in offers if offer.provider == wanted]
+    return provided or [offer for offer in offers if wanted in (offer.name, offer.qualified)]
 
 
 def _unknown(name: str) -> str:
@@ -73,19 +65,13 @@ def _check_keys(overrides: Sequence[Override], offers: Sequence[Offer]) -> None:
                 )
 
 
-def _check_offer(
-    offer: Offer,
-    overrides: Sequence[Override],
-    data: os.PathLike[str] | None,
-    spec: Spec | None,
-    device: str,
-) -> Report:
+def _check_offer(offer: Offer, overrides: Sequence[Override], where: dict[str, Any]) -> Report:
     name = index().name_of(offer)
     if offer.kind == "suite":
-        return check(name, data=data)
+        return check(name, data=where["data"])
     made: list[Any] = []
-    created = judge("creation", lambda: made.append(_create(offer, overrides)))
-    verdicts = check(made[0], data=data, spec=spec, device=device).verdicts if made else (created,)
+    created = run_check("creation", lambda: made.append(_create(offer, overrides)))
+    verdicts = check(made[0], **where).verdicts if made else (created,)
     return Report(f"{offer.kind} {name}", verdicts)
 
 

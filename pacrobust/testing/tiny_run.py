@@ -1,5 +1,7 @@
 """A method in the real trainer, on a run that is over in a moment."""
 
+from typing import Any
+
 import attrs
 import torch
 
@@ -9,11 +11,11 @@ from pacrobust.config.settings import RunConfig, ThreatSettings, TrainSettings
 from pacrobust.core.batch import Batch
 from pacrobust.core.context import Context
 from pacrobust.core.contract import checked_batch
-from pacrobust.core.interfaces import Method
-from pacrobust.core.splits import make_splits
+from pacrobust.core.interfaces import Method, Model
+from pacrobust.core.splits import Splits, make_splits
 from pacrobust.core.threat import Threat
 from pacrobust.testing.case import Case
-from pacrobust.testing.offline import OfflineLibrary
+from pacrobust.testing.offline import OfflineDatasets
 from pacrobust.testing.samples import LINF, RandomImages, SmallNetwork
 from pacrobust.testing.verdicts import may_decline
 from pacrobust.training.trainer import Trainer
@@ -25,12 +27,25 @@ _TRAIN_SIZE = BATCH_SIZE + 1
 
 
 def new_trainer(case: Case[Method], threat: Threat = LINF, smoothing: float = 0.0) -> Trainer:
-    """Return a trainer at its initialisation. A pool is labelled without training a teacher."""
+    """Return the method's trainer at its initialisation."""
+    return new_run(case, case.fresh(), SmallNetwork(), threat, smoothing=smoothing)[0]
+
+
+def new_run(
+    case: Case[Any],
+    method: Method,
+    model: Model,
+    threat: Threat,
+    *,
+    smoothing: float = 0.0,
+    validation: int = 0,
+) -> tuple[Trainer, Splits, RunConfig]:
+    """Assemble a run on random images. A pool is labelled without training a teacher."""
     dataset = RandomImages(spec=case.spec)
     config = RunConfig(
         dataset=dataset,
-        model=SmallNetwork(),
-        method=case.fresh(),
+        model=model,
+        method=method,
         threat=ThreatSettings(**attrs.asdict(threat)),
         train=TrainSettings(
             epochs=EPOCHS,
@@ -41,16 +56,16 @@ def new_trainer(case: Case[Method], threat: Threat = LINF, smoothing: float = 0.
         ),
     )
     data = dataset.load(case.data)
-    splits = make_splits(data, train_size=_TRAIN_SIZE, test_size=None, validation=0)
+    splits = make_splits(data, train_size=_TRAIN_SIZE, test_size=None, validation=validation)
     setup = RunSetup(
         config=config,
         splits=splits,
-        datasets=OfflineLibrary(case.data),
+        datasets=OfflineDatasets(case.data),
         device=case.device,
         teach=lambda _config, pool, _key: torch.arange(len(pool)) % case.spec.classes,
     )
     with may_decline("the checks' run, whose images --shape (spec= in Python) can change"):
-        return assemble(config, 0, splits, case.device, setup)
+        return assemble(config, 0, splits, case.device, setup), splits, config
 
 
 def train_until(trainer: Trainer, epochs: int) -> Trainer:

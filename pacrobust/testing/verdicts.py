@@ -65,7 +65,7 @@ class Report:
         return "\n".join(lines)
 
 
-def judge(name: str, run: Callable[[], object]) -> Verdict:
+def run_check(name: str, run: Callable[[], object]) -> Verdict:
     """Run one check. Whatever the component raises becomes a verdict."""
     try:
         run()

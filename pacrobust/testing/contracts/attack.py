@@ -28,7 +28,7 @@ def _ball(threat: Threat, case: Case[Attack]) -> None:
         (1, threat, True),
         (2, attrs.evolve(threat, radius=0.0), False),
     ):
-        network, batch = _victim(case, count)
+        network, batch = _target(case, count)
         images = batch.images.clone()
         points = _attack(case, network, batch, ball, stop_early=early)
         check_points(case.subject, points, images, ball)
@@ -43,7 +43,7 @@ def _training(case: Case[Attack]) -> None:
 
 
 def _train(case: Case[Attack], *, batch_statistics: bool) -> None:
-    network, batch = _victim(case)
+    network, batch = _target(case)
     images = batch.images.clone()
     network.train(batch_statistics)
     with effects.unchanged("perturb", effects.flags(network), effects.gradients(network)):
@@ -55,13 +55,13 @@ def _determinism(case: Case[Attack]) -> None:
     answers = []
     for attempt in range(2):
         with case.streams.as_global("attempt", attempt):
-            answers.append(_attack(case, *_victim(case), LINF))
+            answers.append(_attack(case, *_target(case), LINF))
     if not effects.same(*answers):
         raise FaultError(f"One generator gave two different answers. {_GENERATOR}")
 
 
 def _side_effects(case: Case[Attack]) -> None:
-    network, batch = _victim(case)
+    network, batch = _target(case)
     # Gradients that are already there show a zero_grad too.
     batch.cross_entropy(network(batch.images)).mean().backward()
     with effects.unchanged(
@@ -78,7 +78,7 @@ def _side_effects(case: Case[Attack]) -> None:
 
 def _keeps_successes(case: Case[Attack]) -> None:
     """Check that a misclassified point which the attack has met is not given up again."""
-    network, batch = _victim(case)
+    network, batch = _target(case)
     images, broken = batch.images.clone(), torch.zeros_like(batch.labels, dtype=torch.bool)
 
     def watch(_module: object, given: tuple[Tensor, ...], logits: Tensor) -> None:
@@ -99,7 +99,7 @@ def _keeps_successes(case: Case[Attack]) -> None:
         )
 
 
-def _victim(case: Case[Attack], count: int = 6) -> tuple[Network, Batch]:
+def _target(case: Case[Attack], count: int = 6) -> tuple[Network, Batch]:
     """Return a network in eval mode, and images that it classifies correctly."""
     network = build_network(
         SmallNetwork(), case.spec, Normalization(0.5, 0.3), case.streams, "float32"

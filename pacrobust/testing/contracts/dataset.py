@@ -14,7 +14,7 @@ from pacrobust.core.splits import check_split, make_splits
 from pacrobust.errors import MissingDataError, explain
 from pacrobust.testing import effects
 from pacrobust.testing.case import Case, Checks
-from pacrobust.testing.offline import OfflineLibrary
+from pacrobust.testing.offline import OfflineDatasets
 from pacrobust.testing.verdicts import FaultError
 
 _GENERATOR = "Shuffle with a generator of your own, such as np.random.RandomState(0)."
@@ -71,7 +71,7 @@ def _separation(case: Case[Dataset]) -> None:
 def _determinism(case: Case[Dataset]) -> None:
     first = _data(case)
     with case.streams.as_global("again"), effects.unchanged("load", effects.generators(_GENERATOR)):
-        second = OfflineLibrary(case.data).load(case.fresh())
+        second = OfflineDatasets(case.data).load(case.fresh())
     if _identity(first) != _identity(second):
         raise FaultError(
             f"Two loads gave different data, so no run could resume. Sort listings. {_GENERATOR}"
@@ -91,7 +91,7 @@ def _missing_files(case: Case[Dataset]) -> None:
 
 def _data(case: Case[Dataset]) -> Data:
     if "data" not in case.shared:
-        case.shared["data"] = OfflineLibrary(case.data).load(case.fresh())
+        case.shared["data"] = OfflineDatasets(case.data).load(case.fresh())
     data: Data = case.shared["data"]
     return data
 

@@ -58,8 +58,8 @@ def _finds(
     found = values.sort().values.cpu()
     if not any(torch.allclose(found, torch.tensor(each), _TOLERANCE, floor) for each in answers):
         raise FaultError(
-            f"It found {_spell(found.tolist())} where the top eigenvalues are "
-            f"{_spell(answers[0])}. Iterate longer, keep each value's sign, and search again from "
+            f"It found {_format(found.tolist())} where the top eigenvalues are "
+            f"{_format(answers[0])}. Iterate longer, keep each value's sign, and search again from "
             "a new vector after each one."
         )
     residuals = (matrix(pairs.vectors) - values[:, None] * pairs.vectors).norm(dim=1)
@@ -114,7 +114,7 @@ def _solve(
     return pairs
 
 
-def _spell(values: Sequence[float]) -> str:
+def _format(values: Sequence[float]) -> str:
     return ", ".join(f"{value:.4g}" for value in reversed(values))
 
 
