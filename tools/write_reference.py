@@ -62,6 +62,9 @@ def _described(kind: str, offers: list[Offer]) -> Iterator[str]:
             yield _options(own, "Option")
         elif not shared:
             yield "It has no options."
+        if kind == "measurement":
+            outputs = [[f"`{each.name}`", each.label, each.axis or ""] for each in cls.outputs]
+            yield _table(["Output", "Label", "Axis"], outputs)
 
 
 def _suite_keys() -> Iterator[str]:

@@ -32,7 +32,9 @@ def test_help_and_list_import_no_torch_even_with_a_plugin(site):
     assert "[pacrobust-sam]" in done.stdout
 
 
-@pytest.mark.parametrize("kind", ["dataset", "model", "method", "attack", "estimator"])
+@pytest.mark.parametrize(
+    "kind", ["dataset", "model", "method", "attack", "estimator", "measurement"]
+)
 def test_show_describes_every_built_in(kind):
     for name in pr.registry.names(kind):
         shown = run("show", kind, name)
@@ -67,3 +69,9 @@ def test_the_reference_pages_are_current():
     stale = [path.name for path, text in pages.items() if path.read_text("utf-8") != text]
     assert not stale, f"Run `{tool['COMMAND']}`."
     assert "## `evaluate.pr`" in pages[ROOT / "docs/reference/suite-keys.md"]
+
+
+def test_a_measurement_is_listed_and_shown_with_its_outputs():
+    assert "input-gradient-norm" in run("list", "measurement").stdout
+    lines = [line.split() for line in run("show", "measurement", "weight-norm").stdout.splitlines()]
+    assert ["by_layer", "‖w‖₂", "by", "layer", "layer"] in lines

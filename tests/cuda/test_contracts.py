@@ -27,7 +27,7 @@ COMPONENTS = [
     for offer in index().offers
     if offer.provider == BUILT_IN
     and offer.name != "autoattack"
-    and (offer.kind in ("method", "attack", "estimator") or offer.name in MODELS)
+    and (offer.kind in ("method", "attack", "estimator", "measurement") or offer.name in MODELS)
 ]
 
 

@@ -1,0 +1,40 @@
+"""The norm of the loss's gradient with respect to the input."""
+
+import attrs
+import torch
+from torch import Tensor
+
+from pacrobust import Batch, Measurement, Output, Snapshot, option
+
+
+@attrs.frozen(kw_only=True)
+class InputGradientNorm(Measurement):
+    """The mean of ‖∇ₓℓ‖, not squared: each clean image's cross-entropy, by pixels in [0, 1].
+
+    The threat's dual norm is L1 under L∞, and L2 under L2. To first order, and but for the pixel
+    range, an attack raises the loss by the radius times it.
+    """
+
+    outputs = (
+        Output("train_l2", "‖∇ₓℓ‖₂, train"),
+        Output("test_l2", "‖∇ₓℓ‖₂, test"),
+        Output("train_dual", "‖∇ₓℓ‖ in the dual norm, train"),
+        Output("test_dual", "‖∇ₓℓ‖ in the dual norm, test"),
+    )
+
+    size: int = option(1000, "Images from each split. A smaller split is used whole.", at_least=1)
+
+    def measure(self, snapshot: Snapshot) -> dict[str, Tensor]:
+        means = {}
+        for split in ("train", "test"):
+            norms = [_norms(snapshot, batch) for batch in snapshot.batches(split, self.size)]
+            means[f"{split}_l2"], means[f"{split}_dual"] = torch.cat(norms).mean(0)
+        return means
+
+
+def _norms(snapshot: Snapshot, batch: Batch) -> Tensor:
+    """Return each example's L2 and dual norm. The latter is the gain of the best unit step."""
+    images = batch.images.requires_grad_()
+    (gradient,) = torch.autograd.grad(batch.cross_entropy(snapshot.network(images)).sum(), images)
+    gains = snapshot.threat.direction(gradient) * gradient
+    return torch.stack([gradient.flatten(1).norm(dim=1), gains.flatten(1).sum(1)], dim=1)
