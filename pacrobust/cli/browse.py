@@ -72,7 +72,7 @@ def _component(kind: str, name: str) -> str:
         headers = ["option", "default", "type", "meaning"]
         options = tabulate(rows, headers, disable_numparse=True, maxcolwidths=[None, 18, 18, 46])
     if offer.kind == "measurement":
-        outputs = [(each.name, each.label, each.axis or "") for each in cls.outputs]  # type: ignore[attr-defined]
+        outputs = [(each.name, each.label, each.axis or "") for each in cls.outputs]
         options += "\n\n" + tabulate(outputs, ["output", "label", "axis"], disable_numparse=True)
     source = f"From {offer.provider}: {_source(cls)}"
     title = f"{offer.kind} {offer.name}: {offer.entry.summary}"

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 import numpy as np
 import pytest
@@ -9,7 +10,9 @@ import pytest
 from pacrobust.report import contents, formats
 from pacrobust.report.figures import canvas, measurements
 from pacrobust.report.study import Study
-from tests.report.synthetic import make_run, measured, records, tables
+from pacrobust.report.writing import write_report
+from tests.dataset_files import encode
+from tests.report.synthetic import HOSTILE, make_run, measured, records, tables
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 
@@ -120,3 +123,15 @@ def test_every_value_is_exported_whatever_the_output_is_called():
     assert {(row["run"], row["seed"], row["measurement"]) for row in rows} == {("at", "3", "size")}
     found = [(row["output"], int(row["epoch"]), float(row["value"])) for row in rows]
     assert found == [(name, epoch, 1 / (epoch + 2)) for name in names for epoch in (1, 4)]
+
+
+def test_a_plugins_names_stay_text_on_the_page_and_in_file_names(tmp_path, monkeypatch):
+    blank = {"png": encode(np.zeros((1, 1, 1), np.uint8))}
+    monkeypatch.setattr("pacrobust.report.writing.render", lambda _: blank)
+    run = measured(make_run(), HOSTILE, options={HOSTILE: 1}, **{HOSTILE: lambda e: {HOSTILE: e}})
+    page = write_report(Study.of([run]), tmp_path).read_text("utf-8")
+    assert "&lt;img src=x" in page
+    assert "<img src=x" not in page
+    files = [file for file in tmp_path.rglob("*.png") if "input-x" in file.name]
+    assert [file.parent.name for file in files] == ["figures"] * 2
+    assert all(re.fullmatch(r"[a-z0-9-]+", file.stem) for file in files)

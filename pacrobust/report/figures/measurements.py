@@ -19,7 +19,7 @@ from pacrobust.report.study import Study
 
 _MOST_PANELS = 6
 """In one figure. A vector with more entries gets a heat map, and not a panel for each."""
-_FEWEST_EPOCHS = 4
+_FEWEST_EPOCHS, _LONGEST_NAME = 4, 32
 _ONE_SEED: dict[str, Any] = {"marker": ".", "markersize": 2.5, "linestyle": ""}
 
 Panel = tuple[Quantity, int]
@@ -53,11 +53,12 @@ def _plots(name: str, conditions: str, found: Comparable) -> Iterator[Plot]:
         yield curves(name, numbers[start : start + _MOST_PANELS])
     for quantity in (each for each in found if each.output.axis):
         stem, size = f"{name}: {quantity.output.name}", len(quantity.entries)
+        longest = min(max(map(len, quantity.entries)), _LONGEST_NAME)
         if histories := [each for each in found[quantity] if each.epochs]:
             yield plot(
                 name=f"measured-{stem}-profile",
                 caption=f"{stem}, at each run's latest measurement.",
-                size=(COLUMN if size <= _MOST_PANELS else PAGE, 2.8),
+                size=(COLUMN if size <= _MOST_PANELS else PAGE, 2.2 + 0.04 * longest),
                 draw=functools.partial(_profile, quantity, histories),
             )
         long = [each for each in histories if len(each.epochs) >= _FEWEST_EPOCHS]
@@ -95,10 +96,10 @@ def _curves(found: Comparable, chosen: list[Panel], columns: int, figure: Figure
 
 
 def _profile(quantity: Quantity, histories: list[History], figure: Figure) -> Iterator[Key]:
-    (axes,) = panels(figure)
+    (axes,), places = panels(figure), np.arange(float(len(quantity.entries)))
     for history in histories:
         key = legend_key(history.series, len(history.seeds))
-        marks.mean_line(axes, np.arange(len(quantity.entries)), history.values[:, -1], key.line)
+        marks.mean_line(axes, places, history.values[:, -1], key.line)
         yield Key(f"{key.label}, epoch {history.epochs[-1]}", key.line)
     marks.finish(axes, _short(quantity.output.label, 90), log=True, empty="not finite")
     axes.set_xlim(-0.5, len(quantity.entries) - 0.5)
@@ -132,7 +133,9 @@ def _heat_maps(quantity: Quantity, histories: list[History], figure: Figure) -> 
 
 def _name_entries(axis: Axis, quantity: Quantity, most: int) -> None:
     places = range(0, len(quantity.entries), math.ceil(len(quantity.entries) / most))
-    axis.set_ticks(places, [_short(quantity.entries[place], 24) for place in places], fontsize=6)
+    axis.set_ticks(
+        places, [_short(quantity.entries[place], _LONGEST_NAME) for place in places], fontsize=6
+    )
     axis.set_label_text(_short(str(quantity.output.axis), 40))
 
 

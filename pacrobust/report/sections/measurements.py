@@ -98,7 +98,7 @@ def _every_row(study: Study) -> Iterator[Table]:
 
 SECTION = Section(
     title="Measurements",
-    introduction="What the runs' `measure` key asked for. Runs share a figure or a table only if "
+    introduction="The outputs of each measurement. Runs share a figure or a table only if "
     "their data, threat and monitoring attack, and the measurement's options, are the same.",
     listings=(
         Listing("measurements", functools.partial(_tables, vectors=False), "headline"),
