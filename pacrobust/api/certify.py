@@ -15,6 +15,7 @@ from pacrobust.certificates.priors import forget
 from pacrobust.certificates.procedure import issue, name_outside_runs
 from pacrobust.certificates.standalone import plain_setups, prior_recipe, usual_method
 from pacrobust.certificates.task import CertificateTask
+from pacrobust.config.norms import NormName
 from pacrobust.config.settings import CertifySettings
 from pacrobust.config.structure import build
 from pacrobust.core.copying import private_copy, unwrapped
@@ -34,7 +35,7 @@ def certify(
     data: UserData,
     *,
     radius: float,
-    norm: Literal["linf", "l2"] = "linf",
+    norm: NormName = "linf",
     prior: Literal["initial", "trained", "given"] | None = None,
     prior_data: UserData | None = None,
     test_data: UserData | None = None,

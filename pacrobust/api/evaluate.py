@@ -2,11 +2,11 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Literal
 
 import torch
 from torch import nn
 
+from pacrobust.config.norms import NormName
 from pacrobust.config.settings import EvaluateSettings
 from pacrobust.config.structure import build
 from pacrobust.core.interfaces import Attack
@@ -26,7 +26,7 @@ def evaluate(
     data: UserData,
     *,
     radius: float | str,
-    norm: Literal["linf", "l2"] = "linf",
+    norm: NormName = "linf",
     attacks: Sequence[Attack | Named] | Attack | Named | None = None,
     pr: Mapping[str, object] | None = None,
     seed: int = 0,

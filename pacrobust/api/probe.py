@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from pacrobust.config.check import CheckSettings
+from pacrobust.config.norms import NormName
 from pacrobust.config.settings import Augmentation, ProbeSettings, Statistics, TrainSettings
 from pacrobust.config.structure import at_key, build
 from pacrobust.core.interfaces import Estimator, Method
@@ -35,7 +36,7 @@ def probe(
     batch_size: int,
     top: int = 20,
     method: Method | Named | None = None,
-    norm: Literal["linf", "l2"] = "linf",
+    norm: NormName = "linf",
     augment: Sequence[Augmentation] = (),
     batches: int | None = None,
     noise_batches: int | None = None,

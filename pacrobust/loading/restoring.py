@@ -26,7 +26,7 @@ from pacrobust.loading.request import Request
 from pacrobust.loading.target import Target
 from pacrobust.results.run import Run
 from pacrobust.storage import checkpoint
-from pacrobust.storage.folder import State
+from pacrobust.storage.folder import RunState
 from pacrobust.training.schedule import learning_rates
 
 
@@ -43,7 +43,7 @@ class Origin:
     run: Run
     config: RunConfig
     epoch: int
-    state: State | None
+    state: RunState | None
 
     @property
     def step(self) -> int:

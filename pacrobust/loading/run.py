@@ -24,7 +24,7 @@ from pacrobust.measuring.recorder import Weights
 from pacrobust.results.loading import run_folders
 from pacrobust.results.run import Run
 from pacrobust.results.store import FILE_NAME, read_run
-from pacrobust.storage.folder import RunFolder, State
+from pacrobust.storage.folder import RunFolder, RunState
 
 
 def open_run(request: Request, progress: Progress | None = None) -> Target:
@@ -80,7 +80,7 @@ def rebuildable_table(run: Run, folder: Path) -> Table:
     return {key: value for key, value in run.config.items() if key != "measure"}
 
 
-def kept_weights(folder: Path, state: State | None, name: str) -> tuple[Weights, int]:
+def kept_weights(folder: Path, state: RunState | None, name: str) -> tuple[Weights, int]:
     """Return weights with their epoch. Prefer the checkpoint's copy, which has a checksum."""
     if state and name in state.weights():
         return state.weights()[name], state.run.best_epochs.get(name, state.run.epochs.rows - 1)

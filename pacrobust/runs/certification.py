@@ -32,7 +32,7 @@ from pacrobust.loading.request import Request
 from pacrobust.loading.run import open_run
 from pacrobust.results.certificate import Certificate
 from pacrobust.results.run import Run
-from pacrobust.storage.folder import RunFolder, State
+from pacrobust.storage.folder import RunFolder, RunState
 
 log = logging.getLogger("pacrobust")
 
@@ -101,7 +101,7 @@ class Certification:
                 f"The run will have no weights '{settings.weights}'. It saves: {', '.join(names)}."
             )
 
-    def add_to(self, folder: RunFolder, state: State) -> Certificate:
+    def add_to(self, folder: RunFolder, state: RunState) -> Certificate:
         """Make the certificate and commit it. The caller holds the folder's lock."""
         name, work = name_for(self.config), folder.path / WORK_FOLDER
         start = self.initial_network()

@@ -32,7 +32,7 @@ def note_resumption(provenance: dict[str, Any], trainer: Trainer, cuda: CudaSett
     """Record it if the run goes on in another environment than the one it last ran in."""
     now = _environment(trainer, cuda)
     latest = provenance.get("moves", [provenance])[-1]
-    if any(latest.get(key) != value for key, value in now.items()):
+    if any(latest.get(key) != now.get(key) for key in (*now, "cpu_accelerations")):
         provenance.setdefault("moves", []).append({"epoch": trainer.epoch, **now})
 
 

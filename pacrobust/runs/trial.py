@@ -26,7 +26,7 @@ from pacrobust.runs.changes import bring_up_to_date
 from pacrobust.runs.identity import check_holds, config_for
 from pacrobust.runs.job import Job
 from pacrobust.storage import checkpoint
-from pacrobust.storage.folder import RunFolder, State
+from pacrobust.storage.folder import RunFolder, RunState
 from pacrobust.training.trainer import Trainer
 
 log = logging.getLogger("pacrobust")
@@ -46,7 +46,7 @@ class Trial:
         self.folder = RunFolder(job.folder)
         self.splits = datasets.splits(job.config)
         self.config = config_for(job, self.splits, device)
-        self._state: State | None = None
+        self._state: RunState | None = None
 
     def load(self) -> Run | None:
         """Read the checkpoint, if there is one, and bring the other files up to it."""
@@ -58,7 +58,7 @@ class Trial:
         return state.run
 
     @property
-    def state(self) -> State:
+    def state(self) -> RunState:
         """All that a resume needs. A new run is started for it."""
         return self._state or self._resumed[0]
 
@@ -106,7 +106,7 @@ class Trial:
         return (stored or table) | ({"certify": certify} if self.config.certify.wanted else {})
 
     @functools.cached_property
-    def _resumed(self) -> tuple[State, Trainer]:
+    def _resumed(self) -> tuple[RunState, Trainer]:
         job, config, state = self.job, self.config, self._state
         given = (self.splits, self.datasets, self.device, self.progress)
         only_certifies = state is None and config.certify.skips_network
@@ -128,7 +128,7 @@ class Trial:
                 "fingerprints": job.fingerprints,
             }
             run = Run(name=job.name, seed=job.seed, config={}, provenance=about)
-            state = State(run=run, labels=setup.labels)
+            state = RunState(run=run, labels=setup.labels)
         elif state.trainer:
             trainer.load_state_dict(checkpoint.to_device(state.trainer, self.device))
             provenance.note_resumption(state.run.provenance, trainer, config.cuda)

@@ -24,7 +24,7 @@ _MAX_NAME_BYTES = 200
 
 
 @attrs.define(kw_only=True, eq=False)
-class State:
+class RunState:
     """All that a resume needs.
 
     Attributes:
@@ -66,13 +66,13 @@ class RunFolder:
         self._exported: dict[str, int] = {}
         self._results = b""
 
-    def load(self, *, repair: bool = False) -> State | None:
+    def load(self, *, repair: bool = False) -> RunState | None:
         """Return the last committed state, or `None` if there is no checkpoint."""
         saved = checkpoint.load(self.path, repair=repair)
         if saved is None:
             return None
         self._results = saved["results"].numpy().tobytes()
-        return State(
+        return RunState(
             run=store.decode(self._results, self.path / checkpoint.FILE_NAME),
             trainer=saved["trainer"],
             best={name: Best(**best) for name, best in saved["best"].items()},
@@ -103,7 +103,7 @@ class RunFolder:
             whole = False
         return not whole and (self.path / checkpoint.FILE_NAME).exists()
 
-    def commit(self, state: State) -> None:
+    def commit(self, state: RunState) -> None:
         """Make this the state that a resume starts from, then bring the other files up to it."""
         if state.trainer:
             checkpoint.check_storable(state.trainer["method"], "context.state")
@@ -122,7 +122,7 @@ class RunFolder:
         self._results = results
         self.export(state)
 
-    def export(self, state: State) -> None:
+    def export(self, state: RunState) -> None:
         """Write the files that follow from the state just loaded or committed, the results last.
 
         Those are the checkpoint's own bytes. Older h5py stamps the time on what it encodes, so a

@@ -6,12 +6,13 @@ import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal, SupportsFloat
+from typing import SupportsFloat
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from pacrobust.config.norms import NormName
 from pacrobust.config.settings import Augmentation, EvaluateSettings, ProbeSettings, TrainSettings
 from pacrobust.config.structure import at_key, build, build_component
 from pacrobust.core import device as devices
@@ -82,7 +83,7 @@ class Tracker:
         validation: UserData | None = None,
         batch_size: int | None = None,
         method: Method | Named | None = None,
-        norm: Literal["linf", "l2"] = "linf",
+        norm: NormName = "linf",
         augment: Sequence[Augmentation] = (),
         probe: Mapping[str, object] | None = None,
         evaluate: Mapping[str, object] | None = None,

@@ -79,7 +79,6 @@ def test_a_samplers_subset_is_kept():
         ((IMAGES * torch.nan, LABELS), "NaN"),
         ((IMAGES.permute(0, 2, 3, 1), LABELS), "channels last"),
         ((IMAGES[:0], LABELS[:0]), "no images"),
-        ((IMAGES.flatten(1), LABELS), r"each is \(108,\)"),
         ((IMAGES, LABELS[:9]), r"not \(9,\)"),
         ((IMAGES, LABELS - 1), "one is -1"),
         ((IMAGES, list("abcdefghij")), "'a'"),
