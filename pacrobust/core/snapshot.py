@@ -15,6 +15,7 @@ from pacrobust.config.structure import build_component
 from pacrobust.core.batch import Batch
 from pacrobust.core.context import Context
 from pacrobust.core.contract import checked_points
+from pacrobust.core.data import Data, Split
 from pacrobust.core.dynamics import Dynamics
 from pacrobust.core.feed import Feed
 from pacrobust.core.interfaces import Attack, Method
@@ -74,7 +75,7 @@ class Snapshot:
     step: int = 0
     warnings: tuple[str, ...] = ()
     streams: Streams
-    _attack: Attack
+    attack: Attack
     _restore: Callable[[], TrainingState]
     _label: str = ""
     _parent: "Snapshot | None" = None
@@ -121,12 +122,12 @@ class Snapshot:
         The attack, given as in a suite file, is by default the run's `evaluate.attack`. It meets
         the snapshot's original weights in eval mode, whatever a measurement did to its copy.
         """
-        chosen = self._attack if attack is None else build_component("attack", attack)
+        chosen = self.attack if attack is None else build_component("attack", attack)
         for batch in (self._parent or self)._attack_once(split, size, chosen):
             tensors = ("images", "labels", "indices", "adversarial")
             yield Batch(**{name: getattr(batch, name).clone() for name in tensors})
 
-    # The rest, and `streams`, are the engine's own.
+    # The rest, with `streams` and `attack`, is the engine's own.
 
     @functools.cached_property
     def training(self) -> TrainingState:
@@ -144,8 +145,9 @@ class Snapshot:
         )
 
     def private_copy(self, label: str) -> Self:
-        """Return a snapshot with its own network, and the random stream of this label."""
-        return attrs.evolve(self, network=self.network.measuring_copy(), label=label, parent=self)
+        """Return a snapshot with its own network, read-only images and this label's stream."""
+        network, splits = self.network.measuring_copy(), _read_only(self.splits)
+        return attrs.evolve(self, network=network, splits=splits, label=label, parent=self)
 
     def _attack_once(self, split: SplitName, size: int | None, attack: Attack) -> list[Batch]:
         batches = list(self.batches(split, size))
@@ -169,3 +171,13 @@ class Snapshot:
                     found.append(batch.with_adversarial(points))
             self._attacked[key] = found
         return self._attacked[key]
+
+
+def _read_only(value: Any) -> Any:
+    """Return records whose arrays are views that refuse to be written to."""
+    if isinstance(value, np.ndarray):
+        return np.broadcast_to(value, value.shape)
+    if isinstance(value, Splits | Data | Split):
+        fields = attrs.asdict(value, recurse=False)
+        return attrs.evolve(value, **{name: _read_only(each) for name, each in fields.items()})
+    return value

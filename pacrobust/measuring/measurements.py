@@ -17,6 +17,7 @@ from pacrobust.core.measurement import Measurement
 from pacrobust.core.precision import true_float32
 from pacrobust.core.snapshot import Snapshot
 from pacrobust.errors import InputError, PacrobustError
+from pacrobust.results.attacks import attack_table
 from pacrobust.results.measurement import OWN_COLUMNS, Measured, Output
 from pacrobust.results.run import Run
 
@@ -92,7 +93,7 @@ def add_row(rows: Measured, measurement: Measurement, snapshot: Snapshot, taken:
                 "ones each time, with NaN for any that is missing."
             )
     place = {"epoch": snapshot.epoch or 0, "step": snapshot.step, "seconds": taken.seconds}
-    rows.append({**place, **taken.values}, rows.table)
+    rows.append({**place, **taken.values}, {"attack": attack_table(snapshot.attack)})
     rows.select(np.argsort(rows["epoch"]))
     rows.ticks |= taken.ticks
     rows.outputs = tuple({o.name: o for o in (*rows.outputs, *measurement.outputs)}.values())

@@ -30,10 +30,12 @@ class History:
     Attributes:
         series: The series.
         seeds: The entries at each measured epoch, for each seed that is pooled.
+        stored: Those seeds' rows.
     """
 
     series: Series
     seeds: dict[Run, dict[int, Floats]]
+    stored: list[Measured]
 
     @functools.cached_property
     def epochs(self) -> list[int]:
@@ -42,10 +44,12 @@ class History:
 
     @property
     def attacks(self) -> list[object]:
-        """The attack that monitored each of `epochs`, which a measurement may have used."""
-        table = next(iter(self.seeds)).epochs
-        rows = {epoch: row for row, epoch in enumerate(reading.column(table, "epoch"))}
-        return [reading.settings_at(table, rows.get(e, -1)).get("attack") for e in self.epochs]
+        """The attack that a measurement may have used at each of `epochs`, in each seed."""
+        by_seed = [
+            {epoch: reading.settings_at(rows, i) for i, epoch in enumerate(rows["epoch"])}
+            for rows in self.stored
+        ]
+        return [[seed[epoch] for seed in by_seed] for epoch in self.epochs]
 
     @functools.cached_property
     def values(self) -> Floats:
@@ -66,7 +70,8 @@ def comparable(study: Study) -> list[tuple[str, str, Comparable]]:
             for quantity, values in quantities(rows).items():
                 by_epoch = dict(zip(rows["epoch"].tolist(), values, strict=True))
                 seeds.setdefault(quantity, {}).setdefault(series, {})[run] = by_epoch
-        histories = {q: [_history(*each) for each in by.items()] for q, by in seeds.items()}
+        stored = {run: rows for _, run, rows in members}
+        histories = {q: [_history(*each, stored) for each in by.items()] for q, by in seeds.items()}
         found.append((reading.name_in(members[0][2].table), caption.text, histories))
     return found
 
@@ -90,12 +95,16 @@ def title(rows: Measured) -> str:
 
 def _conditions(run: Run, rows: Measured) -> Conditions:
     """A measurement may use the attack that monitors training, so that must be equal too."""
-    scored = Conditions.of_epochs(run)
-    attack = reading.attack_label(reading.settings_at(run.epochs, -1).get("attack"))
-    measure = f"{title(rows)}; runs monitored by {attack}"
-    return attrs.evolve(scored, attacks=(*scored.attacks, title(rows)), sample=(), measure=measure)
+    attack = reading.settings_at(rows, -1).get("attack")
+    return attrs.evolve(
+        Conditions.of_data(run),
+        attacks=(json.dumps(attack, sort_keys=True), title(rows)),
+        measure=f"{title(rows)}; runs monitored by {reading.attack_label(attack)}",
+    )
 
 
-def _history(series: Series, seeds: dict[Run, dict[int, Floats]]) -> History:
+def _history(
+    series: Series, seeds: dict[Run, dict[int, Floats]], stored: dict[Run, Measured]
+) -> History:
     pooled = attrs.evolve(series, runs=list(seeds)).pooled
-    return History(series, {run: seeds[run] for run in pooled})
+    return History(series, {run: seeds[run] for run in pooled}, [stored[run] for run in pooled])

@@ -133,7 +133,10 @@ def remarks(run: Run) -> list[str]:
     """Return all that a reader should know of a run: its state, notes, warnings and changes."""
     found = [] if run.status == "finished" else [f"{progress(run)}."]
     found += [note.text for note in run.notes]
-    found += [warning for score in run.evaluation.values() for warning in score.warnings]
+    scores = run.evaluation
+    for text in (text for score in scores.values() for text in score.warnings):
+        about = [name for name, score in scores.items() if text in score.warnings]
+        found.append(text if len(about) == len(scores) else f"at {listed(about)}: {text}")
     for what, columns in (("scored", run.epochs), ("probed", run.probes)):
         for row in changes(columns):
             change = difference(settings_at(columns, row - 1), settings_at(columns, row))

@@ -51,6 +51,7 @@ def write_measurements(group: h5py.Group, measurements: dict[str, Measured]) -> 
     for label, rows in measurements.items():
         member = group.create_group(_escape(label), track_order=True)
         write_columns(member, rows)
+        member.attrs["measurement"] = json.dumps(rows.table)
         member.attrs["outputs"] = json.dumps(list(map(attrs.asdict, rows.outputs)))
         member.attrs["ticks"] = json.dumps(rows.ticks)
 
@@ -61,7 +62,8 @@ def read_measurements(group: h5py.Group | None) -> dict[str, Measured]:
     for label, member in () if group is None else group.items():
         columns, ticks = read_columns(member), json.loads(member.attrs["ticks"])
         outputs = tuple(Output(**each) for each in json.loads(member.attrs["outputs"]))
-        found[unquote(label)] = Measured(columns.settings[0], outputs, columns, ticks)
+        table = json.loads(member.attrs["measurement"])
+        found[unquote(label)] = Measured(table, outputs, columns, ticks)
     return found
 
 

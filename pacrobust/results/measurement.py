@@ -1,10 +1,8 @@
 """What a measurement declares, and its rows in one run."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import attrs
-from numpy.typing import NDArray
 
 from pacrobust.results.columns import Columns
 
@@ -32,6 +30,7 @@ class Measured(Columns):
 
     Attributes:
         table: The measurement's name and options, without `every`. Only equal tables compare.
+        settings: The run's `evaluate.attack` at each row, which `Snapshot.attacked` defaults to.
         outputs: What it declared, so that a report needs no plugin.
         ticks: The names of a vector's entries, for each output that was returned as a mapping.
     """
@@ -40,8 +39,8 @@ class Measured(Columns):
         self,
         table: dict[str, Any],
         outputs: tuple[Output, ...],
-        columns: Mapping[str, NDArray[Any]] | None = None,
+        columns: Columns | None = None,
         ticks: dict[str, list[str]] | None = None,
     ) -> None:
-        super().__init__(columns, [table])
+        super().__init__(columns, None if columns is None else columns.settings)
         self.table, self.outputs, self.ticks = table, outputs, ticks or {}

@@ -80,7 +80,7 @@ def _object(name, value):
 
 
 ENGINES_OWN = [
-    f"pacrobust.Snapshot.{m}" for m in ("streams", "training", "context", "private_copy")
+    f"pacrobust.Snapshot.{m}" for m in ("streams", "attack", "training", "context", "private_copy")
 ]
 RETURNED = (
     "pacrobust.core.snapshot",

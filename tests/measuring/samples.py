@@ -1,5 +1,6 @@
 """Measurements whose right answers are known, and some that misbehave."""
 
+import contextlib
 import random
 
 import attrs
@@ -55,6 +56,10 @@ class Vandal(pr.Measurement):
         for tensor in (*network.parameters(), *network.buffers()):
             tensor.zero_()
         snapshot.rates[:] = 0
+        for split in (snapshot.splits.train, snapshot.splits.data.test):
+            for array in (split.images, split.labels):
+                with contextlib.suppress(ValueError):
+                    array[:] = 0
         torch.manual_seed(1), random.seed(1), np.random.seed(1)  # noqa: NPY002
         if self.fault:
             raise {"error": ZeroDivisionError, "exit": SystemExit}[self.fault]("on purpose")

@@ -3,8 +3,10 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
+from typer.testing import CliRunner
 
 import pacrobust as pr
+from pacrobust.cli.app import app
 from pacrobust.measuring import recorder
 from pacrobust.measuring.measurements import check_measurements, take
 from pacrobust.training.trainer import Trainer
@@ -115,6 +117,18 @@ def test_a_name_leads_to_the_options_that_the_run_asks_for_now(plain, tmp_path):
     assert totals(2) == {"size": 2 * one, "size (2)": one}
     assert totals(1) == {"size": one, "size (2)": 2 * one}
     assert totals(2, 1) == {"size scale=2": 2 * one, "size": one}
+
+
+def test_rows_are_labelled_with_the_attack_that_they_were_taken_under(plain, tmp_path, stop_at):
+    stop_at(Trainer, "take_step", 10)
+    with pytest.raises(KeyboardInterrupt):
+        bench(tmp_path, measure=["chance"])
+    rows = bench(tmp_path, measure=["chance"], evaluate__attack="fgsm").measurements["chance"]
+    attacks = [rows.settings[index]["attack"]["name"] for index in rows["settings"]]
+    assert attacks == ["pgd", "pgd", "fgsm", "fgsm"]
+    shown = CliRunner().invoke(app, ["export", str(tmp_path), "--table", "measurements"]).stdout
+    assert "monitored by fgsm" in shown
+    assert "its attack changed on the way" in shown
 
 
 def test_a_run_that_failed_to_measure_stays_finished_without_its_checkpoints(plain, tmp_path):

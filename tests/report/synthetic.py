@@ -206,7 +206,8 @@ def measured(run, name="size", /, *, epochs=None, layers=3, options=(), **output
     rows = Measured({"name": name, **dict(options)}, tuple(declared), ticks=ticks)
     for epoch in range(run.epochs.rows) if epochs is None else epochs:
         row = {k: list(f(epoch).values()) if k in ticks else f(epoch) for k, f in outputs.items()}
-        rows.append({"epoch": epoch, "step": (epoch + 1) * STEPS, "seconds": 1.0} | row, rows.table)
+        row = {"epoch": epoch, "step": (epoch + 1) * STEPS, "seconds": 1.0} | row
+        rows.append(row, {"attack": run.epochs.settings[run.epochs["settings"][epoch]]["attack"]})
     run.measurements[f"{name} {options}" if options else name] = rows
     return run
 

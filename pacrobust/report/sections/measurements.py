@@ -51,8 +51,8 @@ def _tables(study: Study, *, vectors: bool) -> Iterator[Table]:
 
 
 def _place(history: History) -> Row:
-    changed = any(reading.changes(run.epochs) for run in history.seeds)
-    notes = history.series.without(history.seeds), "its scoring changed on the way" * changed
+    changed = any(reading.changes(rows) for rows in history.stored)
+    notes = history.series.without(history.seeds), "its attack changed on the way" * changed
     return {"run": words(history.series.name, *notes), "seeds": whole(len(history.seeds))}
 
 

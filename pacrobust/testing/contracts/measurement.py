@@ -44,13 +44,7 @@ def _determinism(case: Case[Measurement]) -> None:
 def _side_effects(case: Case[Measurement]) -> None:
     """The engine puts the global generators back, so this calls `measure` itself."""
     snapshot = _snapshot(case, 1)
-    splits = (snapshot.splits.train, snapshot.splits.validation, snapshot.splits.test)
-    data = effects.Watched(
-        "the run's data",
-        lambda: [split.fingerprint() for split in splits],
-        "Training goes on with it. Work on snapshot.batches(), which are copies.",
-    )
-    with effects.unchanged("measure", data, effects.generators(_GENERATOR)), may_decline("the run"):
+    with effects.unchanged("measure", effects.generators(_GENERATOR)), may_decline("the run"):
         case.fresh().measure(snapshot.private_copy("check"))
 
 

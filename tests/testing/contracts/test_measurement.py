@@ -49,7 +49,7 @@ def darken(snapshot):
         (lambda _: next(TICKS), NUMBER, "determinism", "Keep nothing between calls"),
         (lambda _: np.random.default_rng().random(), NUMBER, "determinism", "snapshot.generator"),
         (lambda _: torch.rand(()), NUMBER, "side effects", "snapshot.generator"),
-        (darken, NUMBER, "side effects", "changed the run's data"),
+        (darken, NUMBER, "outputs", "read-only"),
     ],
 )
 def test_a_faulty_measurement_fails_its_check(value, outputs, name, phrase):
