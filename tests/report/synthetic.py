@@ -207,7 +207,8 @@ def measured(run, name="size", /, *, epochs=None, layers=3, options=(), **output
     for epoch in range(run.epochs.rows) if epochs is None else epochs:
         row = {k: list(f(epoch).values()) if k in ticks else f(epoch) for k, f in outputs.items()}
         row = {"epoch": epoch, "step": (epoch + 1) * STEPS, "seconds": 1.0} | row
-        rows.append(row, {"attack": run.epochs.settings[run.epochs["settings"][epoch]]["attack"]})
+        settings = run.epochs.settings[run.epochs["settings"][epoch]]
+        rows.append(row, {"attack": settings.get("attack", PGD)})
     run.measurements[f"{name} {options}" if options else name] = rows
     return run
 
