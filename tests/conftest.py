@@ -92,3 +92,14 @@ def stop_at(monkeypatch):
         monkeypatch.setattr(owner, name, stopping)
 
     return stop_at
+
+
+@pytest.fixture
+def finished(tmp_path, stop_at):
+    """A finished run's results. Any further step of training fails."""
+    from pacrobust.training.trainer import Trainer
+    from tests.small import bench
+
+    run = bench(tmp_path)["at", 0]
+    stop_at(Trainer, "take_step", 1, AssertionError("it trained again"))
+    return run

@@ -114,3 +114,23 @@ def eventually(condition, seconds=300):
         assert time.monotonic() < deadline, "it did not happen in time"
         time.sleep(0.05)
     return value
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name[0] != "."}
+
+
+@attrs.frozen(kw_only=True)
+class Faulty(pr.Wrapper):
+    fault: str
+
+    def backward(self, model, batch, context):
+        if self.fault == "state":
+            context.state["counts"] = [np.zeros(3)]
+        losses = self.base.backward(model, batch, context)
+        return losses * np.nan if self.fault == "nan" and context.epoch == 2 else losses
+
+
+def faulty(fault):
+    pr.registry.register("method", "test-faulty", Faulty)
+    return f'[runs.bad]\nmethod = {{ name = "test-faulty", fault = "{fault}" }}\n'

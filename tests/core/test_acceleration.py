@@ -6,11 +6,13 @@ import torch
 from torch import nn
 
 import pacrobust as pr
+from pacrobust.core import acceleration
 from pacrobust.core.acceleration import VARIABLE
 from pacrobust.curvature.cpu.double_backward import _Rules
 from pacrobust.curvature.differences import Differences
 from pacrobust.evaluation.cpu.batches import cache_sized
 from pacrobust.evaluation.cpu.layers import BatchLastConv2d, FrozenBatchNorm
+from tests.training.toys import convolutional_trainer, method_of
 
 FAST_PATHS = {
     "double backward": (_Rules, "__torch_function__"),
@@ -60,3 +62,9 @@ def test_one_switch_turns_off_every_cpu_acceleration_and_the_results_stay(monkey
     assert len(cache_sized(torch.zeros(200))) == 1
     assert plain_robust.tolist() == robust.tolist()
     np.testing.assert_allclose(plain_eigenvalues, eigenvalues, rtol=1e-3)
+
+
+def test_a_misspelt_accelerator_is_refused(monkeypatch):
+    monkeypatch.setenv(acceleration.VARIABLE, "fused,graphs")
+    with pytest.raises(pr.InputError, match=r"'graphs'.*graph"):
+        convolutional_trainer(method_of())

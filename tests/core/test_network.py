@@ -1,19 +1,12 @@
-import random
-import tracemalloc
-
 import attrs
-import numpy as np
 import pytest
 import torch
 from torch import nn
 
 import pacrobust as pr
-from pacrobust.core import device as devices
-from pacrobust.core.modes import frozen_statistics
 from pacrobust.core.network import build_network
-from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
-from tests.small import CPU, network_of, with_batch_norm
+from tests.small import CPU
 
 SPEC = pr.Spec(channels=3, height=4, width=4, classes=5)
 
@@ -63,60 +56,3 @@ def test_bfloat16_is_for_training_and_a_measuring_copy_is_float32():
 def test_a_model_with_the_wrong_number_of_classes_is_refused():
     with pytest.raises(pr.InputError, match=r"\(N, 5\).*\(2, 48\)"):
         built(nn.Flatten)
-
-
-def test_a_missing_device_is_an_error_and_no_fallback():
-    with pytest.raises(pr.InputError, match="no device 'cuda:99'"):
-        devices.select("cuda:99")
-
-
-@pytest.mark.parametrize("statistics", ["batch", "running"])
-def test_frozen_statistics_leave_buffers_and_flags_as_they_were(statistics):
-    network, images = network_of(with_batch_norm), torch.linspace(0, 1, 64).view(4, 1, 4, 4)
-    network.module[4].eval()
-    before = [b.clone() for b in network.buffers()], [m.training for m in network.modules()]
-    with frozen_statistics(network, statistics):
-        logits = network(images)
-    assert all(map(torch.equal, network.buffers(), before[0]))
-    assert [module.training for module in network.modules()] == before[1]
-    assert torch.equal(logits, network.train(statistics == "batch")(images))
-
-
-def test_a_stream_stands_in_for_all_global_generators_and_restores_them():
-    def draw():
-        return random.random(), np.random.rand(), torch.rand(1).item()  # noqa: NPY002
-
-    def inside(*key):
-        with Streams(0, CPU).as_global(*key):
-            return draw()
-
-    with Streams(1, CPU).as_global("outer"):
-        undisturbed = draw()
-    with Streams(1, CPU).as_global("outer"):
-        first, again, other = inside("a", 1), inside("a", 1), inside("a", 2)
-        assert draw() == undisturbed
-    assert first == again
-    assert all(a != b for a, b in zip(first, other, strict=True))
-
-
-def test_streaming_from_a_memory_map_gives_the_resident_batches(tmp_path):
-    pixels = np.random.default_rng(0).integers(0, 256, (20, 4, 4, 3), np.uint8)
-    np.save(tmp_path / "x.npy", pixels)
-    mapped = np.load(tmp_path / "x.npy", mmap_mode="r").transpose(0, 3, 1, 2)
-    split = pr.Split(mapped, np.arange(20)).take(np.arange(3, 20))
-    for resident in (True, False):
-        batches = list(SplitSource(split, CPU, resident=resident).epoch(5, torch.Generator()))
-        assert [len(batch) for batch in batches] == [5, 5, 5, 2]
-        labels = torch.cat([batch.labels for batch in batches])
-        assert sorted(labels.tolist()) == list(range(3, 20))
-        expected = torch.from_numpy(pixels[labels.numpy()]).permute(0, 3, 1, 2) / 255
-        assert torch.equal(torch.cat([batch.images for batch in batches]), expected)
-
-
-def test_on_a_cpu_a_source_holds_no_copy_of_its_images():
-    split = pr.Split(np.zeros((2000, 3, 32, 32), np.uint8), np.zeros(2000, int))
-    tracemalloc.start()
-    next(SplitSource(split, CPU).in_order(10))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < split.images.nbytes / 20

@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
+import torch
 from torch import nn
 from typer.testing import CliRunner
 
@@ -88,3 +89,23 @@ def test_a_last_batch_of_one_image_is_left_out_only_where_it_cannot_train(tmp_pa
     found = command("probe", tmp_path / "out/at-seed0")
     np.testing.assert_array_equal(found["eigenvalues"], run.probes["eigenvalues"][-1])
     assert bench(tmp_path, "plain", **lone)["at", 0].epochs["step"].tolist() == [3]
+
+
+@pytest.mark.parametrize(
+    ("best_by", "column", "sign"),
+    [("robust-accuracy", "val_robust_accuracy", 1), ("robust-loss", "val_robust_loss", -1)],
+)
+def test_best_is_chosen_on_validation_images(tmp_path, best_by, column, sign):
+    settings = {"train__keep": [0, 1, 2, 3], "train__lr": 1.0, "train__drops": []}
+    run = bench(tmp_path, evaluate__best_by=best_by, **settings)["at", 0]
+    epoch = int(np.argmax(sign * run.epochs[column]))
+    assert run.evaluation["best"].epoch == epoch
+    best, kept = (
+        pr.load_snapshot(tmp_path / "out/at-seed0", weights=w) for w in ("best", f"epoch-{epoch}")
+    )
+    assert all(map(torch.equal, best.network.parameters(), kept.network.parameters()))
+    assert run.evaluation["best"].clean_accuracy == run.epochs["test_clean_accuracy"][epoch]
+
+
+def test_without_validation_images_there_is_no_best(tmp_path):
+    assert list(bench(tmp_path, evaluate__validation=0)["at", 0].evaluation) == ["last"]

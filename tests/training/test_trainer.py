@@ -8,9 +8,11 @@ from torch.optim import lr_scheduler
 
 import pacrobust as pr
 from pacrobust.config.settings import TrainSettings
+from pacrobust.core import acceleration
 from pacrobust.training.schedule import learning_rates
 from pacrobust.training.trainer import Trainer
 from tests.small import feed_of, network_of, random_split, with_batch_norm
+from tests.training.toys import convolutional_trainer, method_of, trained
 
 STANDARD = pr.registry.create("method", "standard")
 
@@ -102,3 +104,25 @@ class Averaging(pr.Method):
 def test_a_loss_that_is_already_averaged_is_refused():
     with pytest.raises(pr.PacrobustError, match="one loss for each"):
         list(trainer_of(Averaging()).train_epoch())
+
+
+@attrs.frozen(kw_only=True)
+class OwnGradients(pr.Wrapper):
+    def backward(self, model, batch, context):
+        losses = self.base.backward(model, batch, context)
+        for weight in model.parameters():
+            weight.grad = weight.grad.contiguous()
+        return losses
+
+
+@pytest.mark.parametrize("settings", [{}, {"nesterov": True}, {"optimizer": "adamw", "lr": 1e-5}])
+def test_a_fused_step_is_the_plain_one_even_when_switched_on_at_a_resume(settings, monkeypatch):
+    method = OwnGradients(base=method_of("standard"))
+    expected = trained(convolutional_trainer(method, **settings))
+    first = convolutional_trainer(method, **settings)
+    trained(first, 1)
+    monkeypatch.setenv(acceleration.VARIABLE, "fused")
+    second = convolutional_trainer(method, **settings)
+    second.load_state_dict(first.state_dict())
+    assert (first.optimizer.defaults["fused"], second.optimizer.defaults["fused"]) == (None, True)
+    torch.testing.assert_close(trained(second, 1), expected, rtol=1e-4, atol=1e-5)

@@ -1,8 +1,19 @@
 import pytest
 import torch
 
+import pacrobust as pr
 from pacrobust_builtin.attacks.adaptive_ascent import checkpoints
-from tests.builtin.attacks.toys import L2, LINF, Function, attack, convolutional
+from tests.builtin.attacks.toys import (
+    L2,
+    LINF,
+    Function,
+    attack,
+    both_norms,
+    convolutional,
+    linear,
+    margin,
+    worst_margin,
+)
 
 
 def test_step_sizes_are_reviewed_on_the_papers_schedule():
@@ -35,3 +46,15 @@ def test_the_iterates_are_those_of_the_authors_code(threat, loss):
     for step, share in ((5, 1), (25, 0.7), (45, 0.7)):
         apart = (ours.seen[1 + step] - theirs.seen[step]).flatten(1).abs().amax(1)
         assert (apart < 1e-3).float().mean() >= share
+
+
+@both_norms
+@pytest.mark.parametrize("early", [False, True])
+@pytest.mark.parametrize("classes", [3, 10])
+def test_apgd_breaks_exactly_the_examples_that_can_be_broken(threat, early, classes):
+    model, images, labels = linear(classes, count=200)
+    threat = pr.Threat(norm=threat.norm, radius=threat.radius / 2)
+    breakable = worst_margin(model, images, labels, threat) > 0
+    points = attack("apgd", model, images, labels, threat, early=early, steps=30)
+    assert 20 < breakable.sum() < 180
+    assert torch.equal(margin(model, points, labels) > 0, breakable)

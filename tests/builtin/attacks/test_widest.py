@@ -7,7 +7,14 @@ import torch.nn.functional as F
 
 import pacrobust as pr
 from pacrobust.config.suite import load_suite
-from tests.builtin.attacks.toys import LINF, Function, attack, convolutional, grey_pixels, profile
+from tests.builtin.attacks.toys import (
+    LINF,
+    Function,
+    attack,
+    convolutional,
+    grey_pixels,
+    profile,
+)
 
 
 def plain_choice(model, candidates, sizes, label, order):
@@ -129,3 +136,13 @@ def test_the_codes_variant_descends_as_a_batch_and_keeps_the_first_of_the_widest
     chosen = [row.index(max(row)) for row in widths]
     assert len(set(chosen)) > 1
     assert torch.equal(points, torch.stack(candidates)[chosen, range(30)])
+
+
+@pytest.mark.parametrize("norm", ["linf", "l2"])
+def test_pgd_prefers_the_tall_narrow_region_and_widest_the_low_wide_one(norm):
+    # Misclassified from 0.2 to 0.23 by a margin of up to 5, and from 0.59 to 0.8 by up to 0.5.
+    model = profile([0.17, 0.23, 0.5, 0.59, 1], [10, 0, -1, 0, 1])
+    images, labels = grey_pixels(16)
+    threat = pr.Threat(norm=norm, radius=0.3)
+    assert (attack("pgd", model, images, labels, threat, restarts=15) < 0.23).all()
+    assert (attack("widest", model, images, labels, threat, candidates=15) > 0.59).all()

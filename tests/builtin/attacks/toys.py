@@ -1,5 +1,6 @@
 """Small models whose worst cases are known, and a short way to attack them."""
 
+import pytest
 import torch
 from torch import nn
 
@@ -88,3 +89,6 @@ def profile(knots, heights):
 
 def grey_pixels(count):
     return torch.full((count, 1, 1, 1), 0.5), torch.zeros(count, dtype=torch.long)
+
+
+both_norms = pytest.mark.parametrize("threat", [LINF, L2], ids=["linf", "l2"])

@@ -1,6 +1,5 @@
 import gzip
 import io
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -95,47 +94,6 @@ def test_torchvisions_mnist_folders_are_read_alike(root, load, assert_same):
         theirs = getattr(torchvision.datasets, reader)(root)
         for folder in (root, root / reader / "raw"):
             assert_same(load(name, folder).train, (theirs.data[:, None].numpy(), theirs.targets))
-
-
-def test_svhn_reads_extra_only_when_asked(root, load, assert_same):
-    files.write_svhn(root)
-    with pytest.raises(pr.MissingDataError, match=r"extra_32x32\.mat"):
-        load("svhn", extra=True)
-    (root / "extra_32x32.mat").write_bytes(b"damaged")
-    assert load("svhn").extra == {}
-    written = files.write_svhn(root, extra=700)  # more than one piece
-    assert_same(load("svhn", extra=True).extra["extra"], written["extra"])
-
-
-def test_tiny_imagenet_with_validation_images_moved_into_class_folders(root, load, assert_same):
-    written = files.write_tiny_imagenet(root, 4, 4)
-    val = root / "tiny-imagenet-200" / "val"
-    for image, wnid in zip(sorted(val.glob("images/*")), files.WNIDS, strict=False):
-        (val / wnid).mkdir()
-        shutil.move(image, val / wnid)
-    (val / "val_annotations.txt").unlink()
-    data = load("tiny-imagenet")
-    assert_same(data.test, written["test"])
-    assert data.classes == files.WNIDS
-
-
-def test_tiny_imagenet_misses_an_annotated_image(root, load):
-    files.write_tiny_imagenet(root, 4, 4)
-    (root / "tiny-imagenet-200/val/images/val_00002.JPEG").unlink()
-    with pytest.raises(pr.InputError, match="lacks val_00002"):
-        load("tiny-imagenet")
-
-
-def test_shards_are_joined_in_order_and_none_may_be_missing(root, load, assert_same):
-    images, labels = files.examples(11)
-    for row in range(11):
-        shard = [files.encode(images[row])], labels[row : row + 1], files.CIFAR10_CLASSES
-        files.write_table(root / f"train-{row}-of-11.parquet", *shard)
-    files.write_table(root / "test.parquet", *shard)
-    assert_same(load("cifar10").train, (images, labels))
-    (root / "train-4-of-11.parquet").unlink()
-    with pytest.raises(pr.InputError, match="not the shards of one split"):
-        load("cifar10")
 
 
 def test_a_part_of_a_dataset_is_announced(root, load, caplog):

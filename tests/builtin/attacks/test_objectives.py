@@ -5,59 +5,13 @@ import torch.nn.functional as F
 import pacrobust as pr
 from tests.builtin.attacks.toys import (
     L2,
-    LINF,
     Function,
     attack,
-    grey_pixels,
+    both_norms,
     linear,
     margin,
-    profile,
     worst_margin,
 )
-
-both_norms = pytest.mark.parametrize("threat", [LINF, L2], ids=["linf", "l2"])
-
-
-@both_norms
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("fgsm", {}),
-        ("pgd", {"steps": 40}),
-        ("pgd", {"steps": 40, "objective": "cw"}),
-        ("apgd", {"steps": 20, "losses": ["ce"]}),
-        ("apgd", {"steps": 20, "losses": ["dlr"]}),
-        ("apgd", {"steps": 20, "losses": ["targeted-dlr"]}),
-        ("widest", {"candidates": 2, "steps": [60, 60]}),
-    ],
-)
-def test_the_worst_case_of_a_linear_model_is_reached(name, options, threat):
-    model, images, labels = linear(2)
-    points = attack(name, model, images, labels, threat, **options)
-    expected = worst_margin(model, images, labels, threat)
-    torch.testing.assert_close(margin(model, points, labels), expected, atol=1e-4, rtol=0)
-
-
-@both_norms
-@pytest.mark.parametrize("early", [False, True])
-@pytest.mark.parametrize("classes", [3, 10])
-def test_apgd_breaks_exactly_the_examples_that_can_be_broken(threat, early, classes):
-    model, images, labels = linear(classes, count=200)
-    threat = pr.Threat(norm=threat.norm, radius=threat.radius / 2)
-    breakable = worst_margin(model, images, labels, threat) > 0
-    points = attack("apgd", model, images, labels, threat, early=early, steps=30)
-    assert 20 < breakable.sum() < 180
-    assert torch.equal(margin(model, points, labels) > 0, breakable)
-
-
-@pytest.mark.parametrize("norm", ["linf", "l2"])
-def test_pgd_prefers_the_tall_narrow_region_and_widest_the_low_wide_one(norm):
-    # Misclassified from 0.2 to 0.23 by a margin of up to 5, and from 0.59 to 0.8 by up to 0.5.
-    model = profile([0.17, 0.23, 0.5, 0.59, 1], [10, 0, -1, 0, 1])
-    images, labels = grey_pixels(16)
-    threat = pr.Threat(norm=norm, radius=0.3)
-    assert (attack("pgd", model, images, labels, threat, restarts=15) < 0.23).all()
-    assert (attack("widest", model, images, labels, threat, candidates=15) > 0.59).all()
 
 
 @both_norms

@@ -3,26 +3,8 @@
 import pytest
 import torch
 import torch.nn.functional as F
-import torchvision
-from torch import nn
 
-import pacrobust as pr
-
-CIFAR = pr.Spec(channels=3, height=32, width=32, classes=10)
-
-
-def build(name, **options):
-    """Return a network whose batch norms are far from the identity, so that each one shows."""
-    torch.manual_seed(0)
-    network = pr.registry.create("model", name, **options).build(CIFAR)
-    for layer in network.modules():
-        if isinstance(layer, nn.BatchNorm2d):
-            assert (layer.eps, layer.momentum) == (1e-5, 0.1)
-            nn.init.uniform_(layer.weight, 0.5, 1.5)
-            nn.init.uniform_(layer.running_var, 0.5, 1.5)
-            nn.init.normal_(layer.bias, std=0.2)
-            nn.init.normal_(layer.running_mean, std=0.2)
-    return network.eval().requires_grad_(False)
+from tests.builtin.models.peers import build
 
 
 def published(weights, x, depths, *, activation=F.relu, raw=False, final_norm=True):
@@ -63,16 +45,3 @@ def test_preactivation_networks_compute_the_published_function(name, options, de
     network, images = build(name, **options), torch.randn(2, 3, 32, 32)
     expected = published(network.state_dict(), images, depths, **definition)
     torch.testing.assert_close(network(images), expected)
-
-
-@pytest.mark.parametrize(
-    ("name", "peer"), [("resnet18", "resnet18"), ("wide-resnet50-2", "wide_resnet50_2")]
-)
-def test_resnets_are_torchvisions_with_a_small_stem(name, peer):
-    network, images = build(name), torch.randn(2, 3, 16, 16)
-    with torch.device("meta"):
-        reference = torchvision.models.get_model(peer, num_classes=10)
-        reference.conv1 = nn.Conv2d(3, 64, 3, padding=1, bias=False)
-    reference.maxpool = nn.Identity()
-    reference.load_state_dict(network.state_dict(), assign=True)
-    torch.testing.assert_close(network(images), reference.eval()(images))

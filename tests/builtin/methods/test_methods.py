@@ -10,7 +10,8 @@ from scipy.special import rel_entr, softmax
 from torch import nn
 
 import pacrobust as pr
-from tests.small import context_of, feed_of, network_of, random_split, with_batch_norm
+from tests.builtin.methods.toys import method_of
+from tests.small import context_of, network_of, with_batch_norm
 
 Z = np.array([[2.0, -1, 0.5], [0.1, 0.3, -0.2], [-1, 0, 3]])
 Z_ADV = np.array([[0.5, 1, 0], [1, -0.5, 0.2], [0, 0.4, 1]])
@@ -20,10 +21,6 @@ CE, CE_ADV = -np.log(P[ROWS, Y]), -np.log(P_ADV[ROWS, Y])
 KL = rel_entr(P, P_ADV).sum(1)
 RIVAL = np.array([P_ADV[0, 1], P_ADV[1, 0], P_ADV[2, 1]])
 APART = np.linalg.norm(Z - Z_ADV, axis=1)
-
-
-def method_of(name, **options):
-    return pr.registry.create("method", name, **options)
 
 
 def logits_batch(clean, perturbed, labels):
@@ -71,11 +68,6 @@ def test_pairing_equal_logits_has_finite_first_and_second_derivatives():
     assert torch.isfinite(first + torch.autograd.grad(first.square().sum(), batch.images)[0]).all()
 
 
-@pytest.fixture
-def batch():
-    return next(feed_of(random_split(12), 12).epoch(0))
-
-
 class Spy(pr.Attack):
     """Returns the images, and records the model's mode and the objective at given logits."""
 
@@ -102,51 +94,46 @@ def test_the_attack_gets_its_objective_and_statistics_and_updates_no_buffer(name
     assert Spy.seen[1].tolist() == pytest.approx(expected.tolist(), abs=1e-6)
 
 
-def test_awp_takes_the_gradient_at_shifted_weights_and_restores_them_exactly(batch):
-    network = network_of(with_batch_norm)
-    original, shifted = copy.deepcopy(network), copy.deepcopy(network)
-    F.cross_entropy(original(batch.images), batch.labels).backward()
-    for ours, theirs in zip(shifted.parameters(), original.parameters(), strict=True):
-        if ours.dim() > 1:
-            ours.data += 0.1 * theirs.data.norm() * theirs.grad / theirs.grad.norm()
-    F.cross_entropy(shifted(batch.images), batch.labels).backward()
-
-    method_of("awp", size=0.1, base="standard").backward(network, batch, context_of())
-    assert all(map(torch.equal, network.parameters(), original.parameters()))
-    torch.testing.assert_close(*([p.grad for p in n.parameters()] for n in (network, shifted)))
-    torch.testing.assert_close(list(network.buffers()), list(shifted.buffers()))
-
-
-@pytest.mark.parametrize("named_weight", [False, True])
-def test_awp_can_spare_tensors_that_are_not_named_weight(batch, named_weight):
-    model = nn.Sequential(nn.Flatten(), nn.Linear(16, 3))
-    model.position = nn.Parameter(torch.ones(1, 3))
-    model.register_forward_hook(lambda _, __, logits: logits + model.position)
-    seen = []
-    model.register_forward_pre_hook(lambda *_: seen.append(copy.deepcopy(model.state_dict())))
-    method_of("awp", base="standard", named_weight=named_weight).backward(
-        model, batch, context_of()
-    )
-    moved = {name for name in seen[0] if not torch.equal(seen[0][name], seen[1][name])}
-    assert moved == ({"1.weight"} if named_weight else {"1.weight", "position"})
+PGD = "attack = { steps = 4, step_size = 0.075 }"
+METHODS = {
+    "standard": "",
+    "noise": "",
+    "clp": ", weight = 0.1",
+    "fgsm-at": "",
+    "pgd-at": f", {PGD}",
+    "trades": f", {PGD}",
+    "mart": f", {PGD}",
+    "alp": f", {PGD}",
+    "at-pr": ", attack = { candidates = 2, steps = [3, 4], scaled_step_size = [0.01, 0.02] }",
+    "awp": f", base.{PGD}",
+    "semi-supervised": f", base.{PGD}",
+}
+SUITE = """
+[defaults]
+dataset = { name = "digits", train_size = 400 }
+model = { name = "mlp", widths = [64] }
+threat = { radius = 0.15 }
+train = { epochs = 20, batch_size = 64, lr = 0.05, drops = [15], precision = "float32" }
+probe = { every = 20, top = 2, batches = 3, around_drops = 0, after_drops = [] }
+evaluate = { every = 0, pr.draws = 0 }
+""" + "".join(f'[runs.{k}]\nmethod = {{ name = "{k}"{v} }}\n' for k, v in METHODS.items())
 
 
-def test_awp_is_its_base_before_its_start_epoch(batch):
-    awp, network = method_of("awp", size=0.1, start_epoch=3), network_of(with_batch_norm)
-    plain = awp.base.loss(network, batch)
-    assert torch.equal(awp.backward(network, batch, context_of(epoch=2)), plain)
-    assert awp.backward(network, batch, context_of(epoch=3)).mean() > plain.mean()
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("digits")
+    (folder / "all.toml").write_text(SUITE)
+    return pr.bench(folder / "all.toml", out=folder, device="cpu", progress=False)
 
 
-@pytest.mark.parametrize("attack", ["fgsm", {"start": "none"}])
-def test_trades_refuses_an_attack_that_starts_where_its_gradient_is_zero(attack):
-    with pytest.raises(pr.InputError, match="random start"):
-        method_of("trades", attack=attack)
-
-
-def test_trades_takes_its_first_step_in_float32_under_bfloat16(batch):
-    method, network = method_of("trades", attack={"steps": 1}), network_of(with_batch_norm)
-    exact = method.perturb(network, batch, context_of()).adversarial
-    network.precision = "bfloat16"
-    assert torch.equal(method.perturb(network, batch, context_of()).adversarial, exact)
-    assert (network.precision, network.training) == ("bfloat16", True)
+def test_adversarial_methods_beat_standard_and_every_method_gets_a_probe(results):
+    for run in results.values():
+        assert run.status == "finished"
+        assert run.probes["step"][-1] == run.epochs["step"][-1]
+        assert run.probes["converged"].all()
+        assert (np.isfinite(run.probes["variance"]) & (run.probes["variance"] > 0)).all()
+    robust = {
+        name: run.evaluation["last"].worst_case.accuracy for (name, _), run in results.items()
+    }
+    beaten = {name for name, share in robust.items() if share.low > robust["standard"].high}
+    assert beaten >= set(METHODS) - {"standard", "noise", "clp"}

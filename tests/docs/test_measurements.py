@@ -11,8 +11,8 @@ import torch
 
 import pacrobust as pr
 from tests.dataset_files import encode
+from tests.docs.test_plugins import SHORT
 from tests.plugin_files import run, site_fixture  # noqa: F401
-from tests.testing.test_tutorial import SHORT
 
 PAGE = (Path(__file__).parents[2] / "docs/guide/measurements.md").read_text(encoding="utf-8")
 FILES = {name: text for text, name in re.findall(r"```\w+\n(# (\S+)\n.*?)```", PAGE, re.DOTALL)}

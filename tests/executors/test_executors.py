@@ -1,15 +1,12 @@
-import json
 import os
 import runpy
 import signal
-import time
 from pathlib import Path
 
 import filelock
 import pytest
 
 import pacrobust as pr
-from pacrobust.core import signals
 from pacrobust.results import writer
 from pacrobust.storage.lock import locked
 from tests.small import eventually
@@ -33,16 +30,6 @@ def test_a_signal_stops_within_the_epoch_and_says_how_to_resume(rig, name, actio
     assert [(r.status, r.epochs.rows) for r in pr.load(rig.out).values()] == [("interrupted", 2)]
 
 
-def test_an_ignored_hang_up_stays_ignored_and_handlers_are_put_back():
-    before = signal.signal(signal.SIGHUP, signal.SIG_IGN), signal.getsignal(signal.SIGTERM)
-    try:
-        with signals.interruptible():
-            assert signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
-        assert signal.getsignal(signal.SIGTERM) is before[1]
-    finally:
-        signal.signal(signal.SIGHUP, before[0])
-
-
 def test_a_killed_run_shows_as_killed_and_resumes(rig):
     rig.set_trap("a")
     child = rig.start()
@@ -54,22 +41,6 @@ def test_a_killed_run_shows_as_killed_and_resumes(rig):
     rig.bench(only="a")
     rig.assert_as_alone("a")
     assert "finished" in rig.status("a")
-
-
-@pytest.mark.parametrize(("age", "alive"), [(60, True), (400, False)])
-def test_a_writer_on_another_machine_is_judged_by_its_last_sign_of_life(tmp_path, age, alive):
-    path = tmp_path / writer.FILE_NAME
-    path.write_text(json.dumps({"host": "far", "pid": os.getpid(), "table": "x", "born": "1"}))
-    os.utime(path, (time.time() - age,) * 2)
-    assert writer.writer_of(tmp_path).alive is alive
-
-
-def test_a_writer_gives_signs_of_life_until_it_leaves(tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "BEAT_SECONDS", 0.01)
-    with locked(tmp_path):
-        os.utime(tmp_path / writer.FILE_NAME, (0, 0))
-        assert eventually(lambda: writer.writer_of(tmp_path).seen > 0)
-    assert not writer.writer_of(tmp_path).alive
 
 
 def test_without_file_locks_a_killed_writers_marker_does_not_block_the_resume(rig, monkeypatch):

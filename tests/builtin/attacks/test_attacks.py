@@ -7,7 +7,17 @@ import torch.nn.functional as F
 
 import pacrobust as pr
 from pacrobust.config.norms import SYMBOLS
-from tests.builtin.attacks.toys import L2, LINF, Function, attack, convolutional, linear
+from tests.builtin.attacks.toys import (
+    L2,
+    LINF,
+    Function,
+    attack,
+    both_norms,
+    convolutional,
+    linear,
+    margin,
+    worst_margin,
+)
 
 OPTIONS = {
     "apgd": {"steps": 6, "losses": ["ce", "dlr", "targeted-dlr"], "targets": 2},
@@ -18,7 +28,6 @@ OPTIONS = {
     "widest": {"candidates": 2, "steps": [2, 3]},
 }
 GRADIENT = ["apgd", "fgsm", "pgd", "widest"]
-both_norms = pytest.mark.parametrize("threat", [LINF, L2], ids=["linf", "l2"])
 
 
 @pytest.fixture(params=OPTIONS)
@@ -162,3 +171,23 @@ def test_an_attack_refuses_a_norm_that_it_was_not_designed_for(attacker, monkeyp
     monkeypatch.setitem(SYMBOLS, "l7", "L7")
     with pytest.raises(pr.InputError, match="supports the norm linf or l2, not l7"):
         attack(attacker, *linear(2), pr.Threat(norm="l7"), **OPTIONS[attacker])
+
+
+@both_norms
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("fgsm", {}),
+        ("pgd", {"steps": 40}),
+        ("pgd", {"steps": 40, "objective": "cw"}),
+        ("apgd", {"steps": 20, "losses": ["ce"]}),
+        ("apgd", {"steps": 20, "losses": ["dlr"]}),
+        ("apgd", {"steps": 20, "losses": ["targeted-dlr"]}),
+        ("widest", {"candidates": 2, "steps": [60, 60]}),
+    ],
+)
+def test_the_worst_case_of_a_linear_model_is_reached(name, options, threat):
+    model, images, labels = linear(2)
+    points = attack(name, model, images, labels, threat, **options)
+    expected = worst_margin(model, images, labels, threat)
+    torch.testing.assert_close(margin(model, points, labels), expected, atol=1e-4, rtol=0)

@@ -1,0 +1,5 @@
+import pacrobust as pr
+
+
+def method_of(name, **options):
+    return pr.registry.create("method", name, **options)
