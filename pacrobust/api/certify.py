@@ -15,6 +15,7 @@ from pacrobust.certificates.priors import forget
 from pacrobust.certificates.procedure import issue, name_outside_runs
 from pacrobust.certificates.standalone import plain_setups, prior_recipe, usual_method
 from pacrobust.certificates.task import CertificateTask
+from pacrobust.config.limits import check_limits
 from pacrobust.config.norms import NormName
 from pacrobust.config.settings import CertifySettings
 from pacrobust.config.structure import build
@@ -99,6 +100,7 @@ def _settings(options: dict[str, Any]) -> CertifySettings:
     if misplaced := [key for key in _OF_RUNS if key in options]:
         raise InputError(f"'{misplaced[0]}' is an option of a suite's runs alone. Remove it.")
     settings = build(CertifySettings, {"loss": "attack" if "attack" in options else "pr"} | options)
+    check_limits(settings, "certify")
     if not settings.wanted:
         raise InputError('loss must be "pr" or "attack".')
     if (unused := "attack" if settings.loss == "pr" else "noise") in options:

@@ -7,6 +7,7 @@ import torch
 
 from pacrobust.assembly.datasets import DatasetCache
 from pacrobust.config.layers import Override
+from pacrobust.config.limits import check_limits
 from pacrobust.config.settings import RunConfig
 from pacrobust.config.structure import build
 from pacrobust.core.progress import Progress
@@ -60,6 +61,7 @@ def _checked(
             "Restore it, or certify a file of weights."
         )
     config = build(RunConfig, table)
+    check_limits(config)
     if not config.certify.wanted:
         raise InputError('The loss must be "pr" or "attack".')
     if not lacks_certificate(run, config):

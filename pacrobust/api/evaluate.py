@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import nn
 
+from pacrobust.config.limits import check_limits
 from pacrobust.config.norms import NormName
 from pacrobust.config.settings import EvaluateSettings
 from pacrobust.config.structure import build
@@ -51,6 +52,7 @@ def evaluate(
     threat = build(Threat, {"norm": norm, "radius": radius})
     table: dict[str, object] = {"pr": {"draws": 0} if pr is None else pr}
     settings = build(EvaluateSettings, table | ({} if attacks is None else {"attacks": attacks}))
+    check_limits(settings, "evaluate")
     with with_gradients():
         examples = read_examples(data)
         sample(examples.split, settings.pr.size, "pr.size")

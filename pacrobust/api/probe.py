@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from pacrobust.config.check import CheckSettings
+from pacrobust.config.limits import check_limits
 from pacrobust.config.norms import NormName
 from pacrobust.config.settings import Augmentation, ProbeSettings, Statistics, TrainSettings
 from pacrobust.config.structure import at_key, build
@@ -96,6 +97,7 @@ def probe(
     bound = {"trace_vectors": trace_vectors, "prior_std": prior_std, "draws": draws}
     spectrum = {"density": density, "density_starts": density_starts}
     settings = build(ProbeSettings, sample | solver | bound | spectrum | {"precision": precision})
+    check_limits(settings, "probe")
     drop_last = isinstance(data, DataLoader) and data.drop_last
     own = OwnSettings(
         threat=threat,
@@ -106,6 +108,7 @@ def probe(
     )
     with at_key("check"):
         checking = None if check is False else build(CheckSettings, {} if check is True else check)
+    check_limits(checking, "check")
     with with_gradients():
         examples = read_examples(data, training=True)
         adopted = adopt(model, examples, device)

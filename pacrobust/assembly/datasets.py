@@ -12,7 +12,7 @@ from pacrobust.config.settings import RunConfig
 from pacrobust.config.values import to_path
 from pacrobust.core.data import Data
 from pacrobust.core.interfaces import Dataset
-from pacrobust.core.splits import Splits, make_splits
+from pacrobust.core.splits import Splits, make_splits, require_training
 from pacrobust.errors import InputError, MissingDataError
 
 log = logging.getLogger("pacrobust")
@@ -48,8 +48,8 @@ class DatasetCache:
             )
         return data
 
-    def splits(self, config: RunConfig) -> Splits:
-        """Return the images of one run."""
+    def splits(self, config: RunConfig, *, training: bool = True) -> Splits:
+        """Return the images of one run. Without `training`, test images alone will do."""
         dataset = config.dataset
         key = (attrs.astuple(dataset), type(dataset), config.evaluate.validation)
         if self._latest is None or self._latest[0] != key:
@@ -58,6 +58,9 @@ class DatasetCache:
                 train_size=dataset.train_size,
                 test_size=dataset.test_size,
                 validation=config.evaluate.validation,
+                every_class=dataset.every_class,
             )
             self._latest = key, splits
+        if training:
+            require_training(self._latest[1])
         return self._latest[1]

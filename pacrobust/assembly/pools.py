@@ -1,5 +1,6 @@
 """What a run does for a method before training: pools, and their labels."""
 
+import functools
 import hashlib
 import json
 import logging
@@ -14,14 +15,13 @@ from pacrobust.assembly.datasets import DatasetCache
 from pacrobust.config.describe import name_of, to_table
 from pacrobust.config.settings import RunConfig
 from pacrobust.core.data import Spec, Split
+from pacrobust.core.data_warnings import LEAK_SHARE, count_shared
 from pacrobust.core.interfaces import Dataset, Method
 from pacrobust.core.source import Source, SplitSource
 from pacrobust.core.splits import Splits, check_split, sample
 from pacrobust.errors import InputError, suggest
 
 log = logging.getLogger("pacrobust")
-
-_LEAK_SHARE = 0.01
 
 Teach = Callable[[RunConfig, Split, str], Tensor]
 """From a teacher's run, the images to label and the request's key, to their labels."""
@@ -57,8 +57,9 @@ class RunSetup:
             offered = {"spare": self.splits.spare, **self.splits.data.extra}
         else:
             data = self.datasets.load(dataset)
-            train = sample(data.train, dataset.train_size, "The pool's train_size")
-            test = sample(data.test, dataset.test_size, "The pool's test_size")
+            subset = functools.partial(sample, every_class=dataset.every_class)
+            train = subset(data.train, dataset.train_size, "The pool's train_size")
+            test = subset(data.test, dataset.test_size, "The pool's test_size")
             offered = {"train": train, "test": test, **data.extra}
         owner = name_of(dataset or self.config.dataset)
         if name not in offered:
@@ -99,23 +100,14 @@ class RunSetup:
 
     def _check_leak(self, pool: Split) -> None:
         """Refuse a pool that holds the images which the run is scored on."""
-        pooled = _image_hashes(pool)
         for name in ("validation", "test"):
-            held = _image_hashes(getattr(self.splits, name))
-            shared = int(np.isin(held, pooled).sum())
+            held = getattr(self.splits, name)
+            shared = count_shared(held, pool)
             message = f"The pool holds {shared} of the run's {len(held)} {name} images."
-            if shared > _LEAK_SHARE * len(held):
+            if shared > LEAK_SHARE * len(held):
                 raise InputError(f"{message} Their scores would be too high; use another pool.")
             if shared:
                 log.warning("%s", message)
-
-
-def _image_hashes(split: Split) -> np.typing.NDArray[np.int64]:
-    hashes = []
-    for chunk in split.chunks():
-        pixels = chunk if chunk.dtype == np.uint8 else (chunk * 255).round().astype(np.uint8)
-        hashes += [hash(image.tobytes()) for image in pixels]
-    return np.array(hashes, np.int64)
 
 
 def _hash(value: object) -> str:

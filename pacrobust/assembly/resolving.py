@@ -1,5 +1,6 @@
 """What a config leaves to the data, the hardware and the files that it names."""
 
+import functools
 import hashlib
 from pathlib import Path
 
@@ -41,7 +42,16 @@ def _digest(path: Path) -> str:
     for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
         inside = file.relative_to(path)
         if file.is_file() and not any(part.startswith(".") for part in inside.parts):
-            with file.open("rb") as content:
-                digest.update(inside.as_posix().encode())
-                digest.update(hashlib.file_digest(content, "sha256").digest())
+            status = file.stat()
+            digest.update(inside.as_posix().encode())
+            digest.update(
+                _file_digest(file, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            )
     return digest.hexdigest()[:16]
+
+
+@functools.lru_cache(maxsize=1024)
+def _file_digest(file: Path, *_state: int) -> bytes:
+    """A pool of gigabytes is hashed once, however many runs name it."""
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").digest()

@@ -8,8 +8,10 @@ import typer
 
 import pacrobust
 from pacrobust.cli import bench, browse, certify, plugin, reports, weights
+from pacrobust.cli.repeats import RepeatAwareGroup
 
 app = typer.Typer(
+    cls=RepeatAwareGroup,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -1,5 +1,6 @@
 """`pacrobust evaluate` and `pacrobust probe`."""
 
+import itertools
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,6 +12,7 @@ from pacrobust.cli import flags
 from pacrobust.cli.failures import explained
 from pacrobust.config.check import CheckSettings
 from pacrobust.config.layers import Override
+from pacrobust.config.limits import check_limits
 from pacrobust.config.norms import SYMBOLS
 from pacrobust.config.settings import PrSettings
 from pacrobust.config.structure import at_key, build
@@ -69,7 +71,7 @@ Normalization = Annotated[
     _text(
         "--normalization",
         "N",
-        "The input normalisation of a file's weights: none, dataset or MEAN/STD.",
+        "The input normalisation of a file's weights: none, dataset, imagenet or MEAN/STD.",
     ),
 ]
 Radius = Annotated[
@@ -239,6 +241,7 @@ def _take_check(
         table = merge(table, nest(each.key, each.value))
     with at_key("check"):
         settings = build(CheckSettings, table["check"]) if wanted else None
+    check_limits(settings, "check")
     return [each for each in overrides if each not in own], settings
 
 
@@ -253,7 +256,12 @@ def _overrides(
     """Turn the flags into the `--set`s that they stand for, which come before the user's own."""
     named = {"model": model, "dataset": dataset, "threat.norm": norm, "threat.radius": radius}
     texts = [f"{key}={value}" for key, value in (named | more).items() if value is not None]
-    return [Override.parse(text) for text in (*texts, *(settings or ()))]
+    flagged, own = ([Override.parse(text) for text in each] for each in (texts, settings or ()))
+    for flag, setting in itertools.product(flagged, own):
+        if flag.key == setting.key and flag.value != setting.value:
+            message = f"warning: --set {setting.key} replaces the value of its flag, {flag.value}."
+            typer.echo(message, err=True)
+    return [*flagged, *own]
 
 
 def _score(

@@ -43,4 +43,16 @@ def _advice(text: str, error: Exception) -> str:
         return "Remove the lines of backticks that came with the copied text."
     if odd := re.search("[\u00a0\u200b\u202f\ufeff\u2018\u2019\u201c\u201d\u2212]", line):
         return f"That line has a {unicodedata.name(odd[0]).lower()}. Type it again in plain text."
+    if word := re.search(r"[=\[,]\s*(True|False|TRUE|FALSE|None|null|nil)\b", line):
+        if word[1].lower() in ("true", "false"):
+            return f"TOML writes {word[1].lower()} in lower case."
+        return f"TOML has no {word[1]}. Leave the key out to keep it unset."
+    if re.match(r"\s*\[runs\.[^\"']*\]", line) and "twice" not in str(error):
+        return (
+            """A run's name with other than letters, digits, - and _ needs quotes: [runs."a/b"]."""
+        )
+    if re.search(r"[=\[,]\s*-?(\.\d|\d+\.(?!\d))", line):
+        return "A number needs a digit on each side of its point, as in 0.1 or 1.0."
+    if "twice" in str(error) or "overwrite" in str(error):
+        return "That key or table is given earlier too. Give each once."
     return """Text and fractions need quotes ("8/255"), and Windows paths single ones ('C:\\x')."""

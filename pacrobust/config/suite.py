@@ -132,6 +132,12 @@ def _check_tables(file: SuiteFile) -> None:
     for name, table in file.runs.items():
         if not isinstance(table, dict) or not name.strip():
             raise InputError(f"Each run needs a name and a table, as in [runs.at]; got '{name}'.")
+        # No key of a run starts with a digit, so this is the rest of a name such as eps-0.1.
+        for rest in (key for key in table if key[:1].isdigit()):
+            raise InputError(
+                f'A dot in a run\'s name needs quotes. Write [runs."{name}.{rest}"], since TOML '
+                f"reads a table '{rest}' within the run '{name}'."
+            )
     if file.only is not None and file.extends is None:
         raise InputError("`only` chooses among inherited runs, so it needs `extends`.")
 

@@ -48,7 +48,9 @@ def _to_int(value: object, _hint: object) -> int:
 
 def _to_bool(value: object, _hint: object) -> bool:
     if not isinstance(value, bool):
-        raise InputError(f"Expected true or false, not {value!r}.")
+        raise InputError(
+            f"Expected true or false, in lower case and without quotes, not {value!r}."
+        )
     return value
 
 

@@ -4,13 +4,15 @@ import contextlib
 import copy
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from pacrobust.errors import InputError
+
+M = TypeVar("M", bound=nn.Module)
 
 
 def unwrapped(model: nn.Module) -> nn.Module:
@@ -40,6 +42,14 @@ def private_copy(model: nn.Module) -> nn.Module:
     for module in model.modules():
         if id(vars(module).get("forward")) in memo and memo[id(module.forward)] is _UNCOMPILED:
             memo[id(module)].forward = copy.deepcopy(inspect.unwrap(module.forward), memo)
+    return restore_leaves(clone, model)
+
+
+def restore_leaves(clone: M, original: nn.Module) -> M:
+    """Mend a copy's scripted parts, whose weights are frozen or still lead to the original's."""
+    if any(isinstance(module, torch.jit.ScriptModule) for module in clone.modules()):
+        for ours, theirs in zip(clone.parameters(), original.parameters(), strict=True):
+            ours.detach_().requires_grad_(theirs.requires_grad)
     return clone
 
 

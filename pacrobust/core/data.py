@@ -1,5 +1,6 @@
 """What a dataset hands to the engine."""
 
+import functools
 import hashlib
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
@@ -12,6 +13,23 @@ from pacrobust.config.settings import Augmentation
 from pacrobust.errors import InputError
 
 _CHUNK_BYTES = 1 << 22
+
+
+@attrs.frozen(eq=False)
+class Survey:
+    """What one pass over a split's pixels finds.
+
+    Attributes:
+        digest: SHA-256 of all of them, to be copied and continued.
+        hashes: Of each image at 8 bits. They compare only within one process.
+        lowest: Each image's darkest pixel, with white as 1.
+        highest: Its brightest.
+    """
+
+    digest: "hashlib._Hash"
+    hashes: NDArray[np.int64]
+    lowest: NDArray[np.float64]
+    highest: NDArray[np.float64]
 
 
 @attrs.frozen(eq=False)
@@ -30,6 +48,7 @@ class Split:
     labels: NDArray[Any] | None = None
     groups: NDArray[Any] | None = None
     rows: NDArray[np.int64] | None = attrs.field(default=None, kw_only=True)
+    _surveys: dict[bytes, Survey] = attrs.field(init=False, factory=dict, repr=False)
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.images, np.ndarray) or self.images.ndim != 4:
@@ -59,7 +78,7 @@ class Split:
 
     def take(self, positions: NDArray[Any]) -> Self:
         """Return the examples at these positions, without copying an image."""
-        return attrs.evolve(self, rows=self._rows()[positions])
+        return self._same_images(rows=self._rows()[positions])
 
     def read_images(self, positions: NDArray[Any] | slice = slice(None)) -> NDArray[Any]:
         """Copy the images at these positions into memory."""
@@ -81,10 +100,10 @@ class Split:
     def with_labels(self, labels: NDArray[Any] | None) -> Self:
         """Return the same images under other labels, or under none."""
         if labels is None:
-            return attrs.evolve(self, labels=None)
+            return self._same_images(labels=None)
         column = np.zeros(len(self.images), dtype=np.int64)
         column[self._rows()] = labels
-        return attrs.evolve(self, labels=column)
+        return self._same_images(labels=column)
 
     def chunks(self) -> Iterator[NDArray[Any]]:
         """Yield all images in order, a bounded piece at a time."""
@@ -94,15 +113,44 @@ class Split:
 
     def fingerprint(self) -> str:
         """Return a hash of the pixels and labels in order, whatever file they came from."""
-        digest = hashlib.sha256(repr((self.shape, self.images.dtype.name)).encode())
-        for chunk in self.chunks():
-            digest.update(chunk.data)
+        digest = survey(self).digest.copy()
         if self.labels is not None:
             digest.update(self.read_labels().data)
         return digest.hexdigest()[:16]
 
+    def _same_images(self, **changes: Any) -> Self:
+        changed = attrs.evolve(self, **changes)
+        object.__setattr__(changed, "_surveys", self._surveys)
+        return changed
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has no surveys, which cannot be pickled."""
+        return functools.partial(type(self), rows=self.rows), (
+            self.images,
+            self.labels,
+            self.groups,
+        )
+
     def _rows(self) -> NDArray[np.int64]:
         return np.arange(len(self.images)) if self.rows is None else self.rows
+
+
+def survey(split: Split) -> Survey:
+    """Read a split's pixels. Those that cannot change, such as a cache's, are read only once."""
+    known = {} if split.images.flags.writeable else split._surveys
+    key = hashlib.sha256(split._rows().astype(np.int64).data).digest()
+    if key not in known:
+        digest = hashlib.sha256(repr((split.shape, split.images.dtype.name)).encode())
+        hashes, ranges = [], [np.zeros((2, 0))]
+        for chunk in split.chunks():
+            digest.update(chunk.data)
+            rows, white = chunk.reshape(len(chunk), -1), 255 if chunk.dtype == np.uint8 else 1
+            ranges.append(np.array([rows.min(1), rows.max(1)]) / white)
+            with np.errstate(invalid="ignore"):  # of NaN, which `check_split` refuses
+                levels = rows if white == 255 else np.rint(rows * 255).astype(np.uint8)
+            hashes += [hash(row.tobytes()) for row in levels]
+        known[key] = Survey(digest, np.array(hashes, np.int64), *np.concatenate(ranges, axis=1))
+    return known[key]
 
 
 def _floats(values: Any) -> tuple[float, ...]:

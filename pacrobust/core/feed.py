@@ -82,12 +82,15 @@ def training_source(
 
 
 def _trains_on_one(network: Network, split: Split) -> bool:
-    blank = torch.zeros(1, *split.shape, device=network.device)
+    blank, clone = torch.zeros(1, *split.shape, device=network.device), network.measuring_copy()
+    clone.readout = None  # an image beside its copy would pass, and leave batch norm no variance
     try:
         with torch.no_grad(), Streams(0, network.device).as_global("trial"):
-            network.measuring_copy().train()(blank)
-    except ValueError:
+            clone.train()(blank)
+    except (ValueError, torch.jit.Error):
         return False
+    except (IndexError, RuntimeError):  # of `squeeze()`, which the readout avoids
+        pass
     return True
 
 

@@ -34,6 +34,12 @@ class Dataset(abc.ABC):
     test_size: int | None = option(
         None, "Test images to use, chosen in the same way. Unset: all.", at_least=1
     )
+    every_class: bool = option(
+        False,
+        "Keep rare classes in every subset, in validation and in training, where their share "
+        "alone would not.",
+        omit_if_default=True,
+    )
 
     @abc.abstractmethod
     def load(self, root: Path) -> Data:

@@ -6,10 +6,13 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from pacrobust.core.activation_checkpoints import without_reentry
 from pacrobust.core.adapter import Adapter
+from pacrobust.core.copying import restore_leaves
 from pacrobust.core.data import Normalization, Spec
 from pacrobust.core.device import memory_format
 from pacrobust.core.interfaces import Model
+from pacrobust.core.readout import Readout, find_readout
 from pacrobust.core.streams import Streams
 from pacrobust.errors import InputError
 
@@ -19,6 +22,7 @@ class Network(nn.Module):
 
     Attributes:
         module: What the model built. Saved weights carry its key names.
+        readout: Makes logits of its output. `None` takes that as it is.
     """
 
     mean: Tensor
@@ -37,6 +41,7 @@ class Network(nn.Module):
         self.device = device
         self.precision = precision
         self.layout = torch.contiguous_format
+        self.readout: Readout | None = None
         for name, values in (("mean", normalization.mean), ("std", normalization.std)):
             self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
         self.to(device)
@@ -44,9 +49,14 @@ class Network(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         inputs = ((images - self.mean) / self.std).contiguous(memory_format=self.layout)
         if self.precision == "float32":
-            return self.module(inputs)  # type: ignore[no-any-return]
+            return logits_of(self.module, self.readout, inputs)
         with torch.autocast(self.device.type, torch.bfloat16):
-            return self.module(inputs).float()  # type: ignore[no-any-return]
+            return logits_of(self.module, self.readout, inputs).float()
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What the user should hear of how the logits were found."""
+        return self.readout.warnings if self.readout else ()
 
     @property
     def model(self) -> nn.Module:
@@ -54,20 +64,23 @@ class Network(nn.Module):
         return self.module.model if isinstance(self.module, Adapter) else self.module
 
     def use_fast_layout(self, spec: Spec) -> Self:
-        """Check the module on a blank batch, and go channels-last if it can."""
+        """Find the module's logits on a blank batch, and go channels-last if it can."""
         blank = torch.zeros(2, spec.channels, spec.height, spec.width, device=self.device)
         try:
+            with Streams(0, self.device).as_global("trial"):
+                self.readout = find_readout(self.measuring_copy(), blank, spec.classes)
             logits = self._trial(blank)
+        except InputError:
+            raise
         except (RuntimeError, AssertionError, ValueError) as error:
             raise InputError(
                 f"The model cannot take images of shape {tuple(blank.shape[1:])}: {error}\n"
                 "Choose a model, a normalisation and an image size that fit each other."
             ) from error
-        if not isinstance(logits, Tensor) or logits.shape != (2, spec.classes):
-            found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+        if logits.shape != (2, spec.classes):
             raise InputError(
                 f"The model must return logits of shape (N, {spec.classes}), one for each class; "
-                f"for 2 images it returned {found}."
+                f"for 2 images it returned {tuple(logits.shape)}."
             )
         if any(isinstance(layer, nn.Conv2d) for layer in self.modules()):
             self._set_layout(memory_format(self.device))
@@ -79,7 +92,7 @@ class Network(nn.Module):
 
     def measuring_copy(self) -> Self:
         """Return a float32 copy in eval mode, which a measurement is free to change."""
-        clone = copy.deepcopy(self)
+        clone = restore_leaves(copy.deepcopy(self), self)
         clone.precision = "float32"
         clone.zero_grad(set_to_none=True)
         return clone.eval()
@@ -90,9 +103,16 @@ class Network(nn.Module):
             if isinstance(layer, nn.Conv2d):
                 layer.to(memory_format=layout)
 
-    def _trial(self, images: Tensor) -> object:
+    def _trial(self, images: Tensor) -> Tensor:
         with torch.no_grad(), Streams(0, self.device).as_global("trial"):
-            return self.measuring_copy()(images)
+            return self.measuring_copy().forward(images)
+
+
+def logits_of(module: nn.Module, readout: Readout | None, inputs: Tensor) -> Tensor:
+    """Run a network's module, or a faster form of it."""
+    with without_reentry():
+        logits: Tensor = readout(module, inputs) if readout else module(inputs)
+    return logits
 
 
 def build_network(

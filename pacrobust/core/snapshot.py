@@ -22,7 +22,7 @@ from pacrobust.core.interfaces import Attack, Method
 from pacrobust.core.network import Network
 from pacrobust.core.precision import true_float32
 from pacrobust.core.source import SplitSource
-from pacrobust.core.splits import DEFAULT_SAMPLE, Splits, sample
+from pacrobust.core.splits import DEFAULT_SAMPLE, Splits
 from pacrobust.core.streams import Streams
 from pacrobust.core.threat import Threat
 from pacrobust.errors import InputError
@@ -111,7 +111,7 @@ class Snapshot:
             raise InputError(f"This run has no {split} images. Measure another split.")
         if size is not None and size < 1:
             raise InputError(f"A sample needs at least one image, not {size}.")
-        chosen = sample(images, min(size or DEFAULT_SAMPLE, len(images)), "size")
+        chosen = self.splits.sample(images, min(size or DEFAULT_SAMPLE, len(images)), "size")
         return SplitSource(chosen, self.network.device, resident=False).in_order(_BATCH_SIZE)
 
     def attacked(
@@ -178,6 +178,6 @@ def _read_only(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return np.broadcast_to(value, value.shape)
     if isinstance(value, Splits | Data | Split):
-        fields = attrs.asdict(value, recurse=False)
+        fields = attrs.asdict(value, recurse=False, filter=lambda field, _: field.init)
         return attrs.evolve(value, **{name: _read_only(each) for name, each in fields.items()})
     return value

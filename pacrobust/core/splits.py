@@ -1,13 +1,14 @@
 """From a whole dataset to the images that one run trains, validates and tests on."""
 
 import functools
-from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from pacrobust.core.data import Data, Spec, Split
+from pacrobust.core import data_warnings
+from pacrobust.core.data import Data, Spec, Split, survey
+from pacrobust.core.sampling import stratified, whole_groups
 from pacrobust.errors import InputError
 
 DEFAULT_SAMPLE = 1000
@@ -23,6 +24,7 @@ class Splits:
         validation: What chooses `best`; it may be empty.
         test: What the run is scored on.
         spare: The training images beyond `train_size`.
+        every_class: Whether its subsets take an image of each class first.
     """
 
     data: Data
@@ -30,6 +32,7 @@ class Splits:
     validation: Split
     test: Split
     spare: Split
+    every_class: bool = False
 
     @property
     def spec(self) -> Spec:
@@ -40,30 +43,69 @@ class Splits:
     def fingerprints(self) -> dict[str, str]:
         return {name: getattr(self, name).fingerprint() for name in ("train", "validation", "test")}
 
+    @functools.cached_property
+    def warnings(self) -> list[str]:
+        """What about these images would bend a score."""
+        data, once = self.data, functools.cache(survey)
+        named = {"train": self.train, "validation": self.validation, "test": self.test}
+        subsets = {
+            "training images": (self.train, data.train),
+            "validation images": (self.validation, data.validation or data.train),
+            "test images": (self.test, data.test),
+        }
+        found = [
+            *data_warnings.copies(data, **named, survey=once),
+            *data_warnings.respelt_groups(named),
+            *data_warnings.pixel_scales(named, once),
+        ]
+        for what, (part, whole) in subsets.items():
+            found += data_warnings.lost_classes(part, whole, data.classes, what)
+        return found
+
+    def sample(self, split: Split, size: int | None, key: str) -> Split:
+        """Return a stratified sample of one of them."""
+        return sample(split, size, key, every_class=self.every_class)
+
 
 def make_splits(
-    data: Data, *, train_size: int | None, test_size: int | None, validation: int | None
+    data: Data,
+    *,
+    train_size: int | None,
+    test_size: int | None,
+    validation: int | None,
+    every_class: bool = False,
 ) -> Splits:
-    """Hold out the validation images first, then take the subsets."""
+    """Hold out the validation images first, then take the subsets. Training may be empty."""
     if len(data.classes) < 2:
         raise InputError(f"A dataset needs at least 2 classes; this one has {list(data.classes)}.")
     if data.validation is not None:
-        held, rest = sample(data.validation, validation, "evaluate.validation"), data.train
+        held = sample(data.validation, validation, "evaluate.validation", every_class=every_class)
+        rest = data.train
     else:
-        held, rest = _hold_out(data.train, validation)
-    train, spare = _divide(rest, _chosen(rest, train_size, "dataset.train_size"))
-    splits = Splits(data, train, held, sample(data.test, test_size, "dataset.test_size"), spare)
+        held, rest = _hold_out(data.train, validation, every_class)
+    trained = stratified(rest, train_size, "dataset.train_size", every_class=every_class)
+    train, spare = _divide(rest, trained)
+    test = sample(data.test, test_size, "dataset.test_size", every_class=every_class)
+    splits = Splits(data, train, held, test, spare, every_class)
+    if not len(test):
+        raise InputError("The test split has no images. Check the dataset and its sizes.")
     for name in ("train", "validation", "test"):
-        split = getattr(splits, name)
-        if not len(split) and name != "validation":
-            raise InputError(f"The {name} split has no images. Check the dataset and its sizes.")
-        check_split(split, splits.spec, f"The {name} split")
+        check_split(getattr(splits, name), splits.spec, f"The {name} split")
     return splits
 
 
-def sample(split: Split, size: int | None, key: str) -> Split:
+def require_training(splits: Splits) -> None:
+    """Refuse test images alone, for whatever trains or probes."""
+    if not len(splits.train):
+        raise InputError(
+            "The train split has no images, so this data serves only `pacrobust evaluate`. Add a "
+            "split named train, or check the dataset's sizes, `test_share` and `classes`."
+        )
+
+
+def sample(split: Split, size: int | None, key: str, *, every_class: bool = False) -> Split:
     """Return a stratified sample of this size, or everything for `None`. `key` is for errors."""
-    return split.take(np.flatnonzero(_chosen(split, size, key)))
+    return split.take(np.flatnonzero(stratified(split, size, key, every_class=every_class)))
 
 
 def check_split(split: Split, spec: Spec, what: str) -> None:
@@ -79,15 +121,17 @@ def check_split(split: Split, spec: Spec, what: str) -> None:
                 f"{spec.classes - 1}."
             )
     if split.images.dtype != np.uint8 and len(split):
-        ranges = np.array([(chunk.min(), chunk.max()) for chunk in split.chunks()])
-        if not (ranges.min() >= 0 and ranges.max() <= 1):
+        found = survey(split)
+        darkest, brightest = found.lowest.min(), found.highest.max()
+        if not (darkest >= 0 and brightest <= 1):
             raise InputError(
-                f"{what} has pixels from {ranges.min():.4g} to {ranges.max():.4g}, but floats must "
-                "lie in [0, 1]. Divide by 255 or undo the normalisation; it belongs in the model."
+                f"{what} has pixels from {darkest:.8g} to {brightest:.8g}, but floats must lie in "
+                "[0, 1]. Clip rounding errors, divide by 255, or undo the normalisation; it "
+                "belongs in the model."
             )
 
 
-def _hold_out(train: Split, size: int | None) -> tuple[Split, Split]:
+def _hold_out(train: Split, size: int | None, every_class: bool) -> tuple[Split, Split]:
     if size is None:
         size = min(DEFAULT_SAMPLE, len(train) // 10)
     if size >= len(train) > 0:
@@ -96,34 +140,12 @@ def _hold_out(train: Split, size: int | None) -> tuple[Split, Split]:
             "Lower it."
         )
     groups = train.read_groups()
-    if groups is None or size == 0:
-        return _divide(train, _chosen(train, size, "evaluate.validation"))
-    _, group_of, counts = np.unique(groups, return_inverse=True, return_counts=True)
-    order = _shuffled(len(counts))
-    taken = order[: np.searchsorted(counts[order].cumsum(), size) + 1]
-    return _divide(train, np.isin(group_of, taken))
-
-
-def _chosen(split: Split, size: int | None, key: str) -> NDArray[np.bool_]:
-    """Mark `size` examples, with each class in proportion. Smaller samples nest in larger."""
-    if size is None:
-        size = len(split)
-    if size > len(split):
-        raise InputError(f"{key} = {size}, but only {len(split)} images are there. Lower it.")
-    order = _shuffled(len(split))
-    labels = split.read_labels()[order]
-    progress = np.empty(len(split))
-    for label in np.unique(labels):
-        members = np.flatnonzero(labels == label)
-        progress[members] = (np.arange(len(members)) + 0.5) / len(members)
-    chosen = np.zeros(len(split), bool)
-    chosen[order[np.argsort(progress, kind="stable")[:size]]] = True
-    return chosen
-
-
-def _shuffled(count: int) -> NDArray[Any]:
-    # NumPy promises that this generator's numbers never change, and stored runs rely on it.
-    return np.random.RandomState(0).permutation(count)
+    if groups is None or size == 0 or not len(train):
+        key = "evaluate.validation"
+        held = stratified(train, size, key, every_class=every_class, spare_one=every_class)
+    else:
+        held = whole_groups(groups, train.read_labels(), size, every_class=every_class)
+    return _divide(train, held)
 
 
 def _divide(split: Split, chosen: NDArray[np.bool_]) -> tuple[Split, Split]:

@@ -40,6 +40,8 @@ def folded(module: nn.Module) -> nn.Module:
         _drop_if_idle(traced, node)
     traced.delete_all_unused_submodules()
     traced.recompile()
+    # Its class is its own, and would print a traceback for an error that the caller handles.
+    type(traced).__call__ = nn.Module.__call__  # type: ignore[method-assign]
     return traced
 
 

@@ -7,8 +7,9 @@ import torch
 
 from pacrobust.config.settings import EvaluateSettings
 from pacrobust.core.data import Split
+from pacrobust.core.data_warnings import lost_classes
 from pacrobust.core.source import SplitSource
-from pacrobust.core.splits import DEFAULT_SAMPLE, Splits, sample
+from pacrobust.core.splits import DEFAULT_SAMPLE, Splits
 from pacrobust.core.threat import Threat
 from pacrobust.evaluation.judge import BATCH_SIZE, Judge
 from pacrobust.results.attacks import attack_table
@@ -32,17 +33,30 @@ class EpochScores:
 def training_sample(splits: Splits, settings: EvaluateSettings) -> Split:
     """Return the training images that are scored."""
     size = settings.train_size or min(DEFAULT_SAMPLE, len(splits.train))
-    return sample(splits.train, size, "evaluate.train_size")
+    return splits.sample(splits.train, size, "evaluate.train_size")
 
 
 def scored_samples(splits: Splits, settings: EvaluateSettings) -> dict[str, Split]:
     """Return the fixed images that each epoch is scored on, checking that their sizes fit."""
-    sample(splits.test, settings.pr.size if settings.pr.draws else None, "evaluate.pr.size")
+    splits.sample(splits.test, settings.pr.size if settings.pr.draws else None, "evaluate.pr.size")
     return {
         "train": training_sample(splits, settings),
         "val": splits.validation,
-        "test": sample(splits.test, settings.test_size, "evaluate.test_size"),
+        "test": splits.sample(splits.test, settings.test_size, "evaluate.test_size"),
     }
+
+
+def data_warnings(splits: Splits, settings: EvaluateSettings, *, by_epoch: bool) -> list[str]:
+    """Return the faults of a run's images, and the classes that its scored samples lack."""
+    sizes = {"evaluate.pr.size": (splits.test, settings.pr.size if settings.pr.draws else None)}
+    if by_epoch:
+        sizes["evaluate.test_size"] = splits.test, settings.test_size
+        sizes["evaluate.train_size"] = splits.train, len(training_sample(splits, settings))
+    found = list(splits.warnings)
+    for key, (whole, size) in sizes.items():
+        part = splits.sample(whole, size, key)
+        found += lost_classes(part, whole, splits.data.classes, f"images of {key}")
+    return found
 
 
 class Monitor:

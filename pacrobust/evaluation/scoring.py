@@ -67,6 +67,7 @@ class Scorer:
         partials: Passes that were begun and not finished, by their keys.
         stage: Announces each piece of work.
         losses: Attack every image to the end, so that the outcomes hold robust losses, not NaN.
+        every_class: Whether PR's sample takes an image of each class first.
     """
 
     judge: Judge
@@ -76,6 +77,7 @@ class Scorer:
     partials: dict[str, Partial] = attrs.Factory(dict)
     stage: Announce = lambda _name, _batches: contextlib.nullcontext()
     losses: bool = False
+    every_class: bool = False
 
     def begin(self, epoch: int | None = None) -> Score:
         """Return a score of the clean images alone."""
@@ -104,9 +106,9 @@ class Scorer:
 
     def _add_pr(self, score: Score, settings: PrSettings, ball: Threat) -> None:
         label = f"pr {label_of(settings.noise)} {ball.norm} {ball.radius:g}"
-        sources = {"test": _sampled(self.test, settings.size)}
+        sources = {"test": self._sampled(self.test, settings.size)}
         if self.train is not None:
-            sources["train"] = _sampled(self.train, min(len(self.train), len(sources["test"])))
+            sources["train"] = self._sampled(self.train, min(len(self.train), len(sources["test"])))
         keys = {name: f"{label} {settings.draws} {name} {len(s)}" for name, s in sources.items()}
         found: dict[str, Any] = {}
         title = f"PR at {describe_threat(ball.norm, ball.radius)}"
@@ -129,6 +131,12 @@ class Scorer:
             **found,
         )
 
+    def _sampled(self, source: SplitSource, size: int | None) -> SplitSource:
+        if size in (None, len(source)):
+            return source
+        chosen = sample(source.split, size, "evaluate.pr.size", every_class=self.every_class)
+        return SplitSource(chosen, source.device)
+
 
 def _describes(stored: dict[str, object], attack: Attack) -> bool:
     """Say whether a stored table is this attack. It lacks options that a later release added."""
@@ -137,12 +145,6 @@ def _describes(stored: dict[str, object], attack: Attack) -> bool:
         field.name in stored or getattr(attack, field.name) == field.default
         for field in attrs.fields(type(attack))
     )
-
-
-def _sampled(source: SplitSource, size: int | None) -> SplitSource:
-    if size in (None, len(source)):
-        return source
-    return SplitSource(sample(source.split, size, "evaluate.pr.size"), source.device)
 
 
 def _batches(source: SplitSource) -> int:

@@ -1,8 +1,8 @@
 """Faster forms of a network for attacks. Each is checked against it on real images first."""
 
 import contextlib
-import copy
 import itertools
+import warnings
 from collections.abc import Iterator
 
 import torch
@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from pacrobust.core.device import memory_format
-from pacrobust.core.network import Network
+from pacrobust.core.network import Network, logits_of
+from pacrobust.core.readout import Readout
 from pacrobust.evaluation.cpu.batches import cache_sized
 from pacrobust.evaluation.folding import folded
 
@@ -44,7 +45,8 @@ def search_copy(network: Network, images: Tensor) -> nn.Module:
         return _Padded(network)
     logits, gradient = _logits_and_gradient(network, images)
     for fold in (True, False):
-        with contextlib.suppress(Exception):  # whatever the model raises, try the next form
+        # Whatever the model raises, try the next form.
+        with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
             candidate = _Padded(_rewritten(network, fold=fold))
             new_logits, new_gradient = _logits_and_gradient(candidate, images)
             drift = (new_gradient - gradient).norm()
@@ -108,9 +110,18 @@ class _Normalise(nn.Module):
         return torch.addcmul(self.shift, images, self.scale).flatten().view(images.shape)
 
 
+class _ReadOut(nn.Module):
+    def __init__(self, module: nn.Module, readout: Readout | None) -> None:
+        super().__init__()
+        self.module, self.readout = module, readout
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return logits_of(self.module, self.readout, inputs)
+
+
 def _rewritten(network: Network, *, fold: bool) -> nn.Module:
-    module = copy.deepcopy(network.module)
-    module = folded(module) if fold else module
+    module = network.measuring_copy().module
+    module = _ReadOut(folded(module) if fold else module, network.readout)
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d):
             layer.to(memory_format=memory_format(network.device))

@@ -89,12 +89,25 @@ def _attempt(job: Job, datasets: DatasetCache, device: torch.device, progress: P
     except DivergedError as error:
         log.error("%s: %s", job.title, error)
         _save_traceback(job)
-        return _mark(job, "diverged", str(error))
+        _mark(job, "diverged", str(error))
+        _score_best(job, datasets, device, progress)
+        return "diverged"
     except (Exception, SystemExit) as error:
         _report(job, error)
         return _mark(job, "failed", cause_of(error)) if trial else "failed"
     log.info("%s: %s", job.title, run.status)
     return run.status
+
+
+def _score_best(job: Job, datasets: DatasetCache, device: torch.device, progress: Progress) -> None:
+    try:
+        trial = Trial(job, datasets, device, progress)
+        # On a full disk the status was not stored, and the run would train again.
+        if (stored := trial.load()) and stored.status == "diverged":
+            complete(trial)
+    except (Exception, SystemExit) as error:
+        signals.check()
+        log.error("%s: its best weights could not be scored: %s", job.title, cause_of(error))
 
 
 def _check_unchanged(job: Job, datasets: DatasetCache) -> None:

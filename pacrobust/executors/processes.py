@@ -17,6 +17,7 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -135,10 +136,10 @@ class Pool:
         self._events: queue.Queue[Any] = queue.Queue()
         self._workers: list[_Worker] = []
         self._pending: collections.deque[_Request] = collections.deque()
-        self._endings: list[Ending] = []
+        self._endings: dict[Path, Ending] = {}
 
     def complete(self, jobs: Sequence[Job]) -> list[Ending]:
-        """Complete every job, and return their statuses as they complete."""
+        """Complete every job, and return how each ended."""
         self._pending.extend([_Request(job, self._surroundings.pack(job)) for job in jobs])
         try:
             with self._progress.stage("runs", len(jobs)):
@@ -148,7 +149,7 @@ class Pool:
                     self._handle_event()
         finally:
             self._stop_all()
-        return self._endings
+        return [self._endings[job.folder] for job in jobs]
 
     def _start_worker(self, slot: Slot) -> None:
         worker = _Worker(slot, self._surroundings, self._events, self._progress.lane())
@@ -174,7 +175,7 @@ class Pool:
             code = self._stop_worker(worker)
             signals.check()
             record_death(worker.request.job, _cause_of_death(code))
-            self._count("failed")
+            self._count(worker, "failed")
         elif kind == "ended":
             self._job_ended(worker, details[0])
         else:
@@ -184,7 +185,7 @@ class Pool:
         if ending == "busy":
             self._pending.append(attrs.evolve(worker.request, wait=True))
         else:
-            self._count(ending)
+            self._count(worker, ending)
         # After a CUDA error, every later call in that process fails too.
         if self._pending and not (ending == "failed" and worker.slot.device != "cpu"):
             self._assign(worker)
@@ -192,8 +193,8 @@ class Pool:
             worker.send(None)
             self._stop_worker(worker)
 
-    def _count(self, ending: Ending) -> None:
-        self._endings.append(ending)
+    def _count(self, worker: _Worker, ending: Ending) -> None:
+        self._endings[worker.request.job.folder] = ending
         self._progress.run_done()
 
     def _stop_worker(self, worker: _Worker) -> int:

@@ -27,7 +27,8 @@ class Examples:
     """A user's examples.
 
     Attributes:
-        split: The examples as images. One with fewer axes than an image gains axes of length 1.
+        split: The examples as images. One with fewer axes gains axes of length 1, and
+            one with more, such as a volume, has its first axes joined as channels.
         shape: One example's shape as it was given, which is what the user's model takes.
         augmented: Whether reading an example twice gave two different images.
     """
@@ -35,6 +36,11 @@ class Examples:
     split: Split
     shape: tuple[int, ...]
     augmented: bool = False
+
+    @property
+    def look_channels_last(self) -> bool:
+        shape = self.shape
+        return len(shape) == 3 and shape[0] > max(_COLOURS) and shape[2] in _COLOURS
 
 
 def read_examples(data: UserData, *, training: bool = False) -> Examples:
@@ -59,6 +65,7 @@ def read_examples(data: UserData, *, training: bool = False) -> Examples:
         )
     _check_shape(images)
     padded = images.reshape(len(images), *[1] * (4 - images.ndim), *images.shape[1:])
+    padded = padded.reshape(len(images), -1, *padded.shape[-2:])
     split = Split(_pixels(padded), _labels(labels, len(images)))
     return Examples(split, images.shape[1:], augmented)
 
@@ -71,13 +78,8 @@ def _check_shape(images: NDArray[Any]) -> None:
     shape = images.shape
     if not images.size:
         raise InputError(f"There are no images: their shape is {shape}.")
-    if not 2 <= images.ndim <= 4:
-        raise InputError(f"Images need the shape (N, channels, height, width), not {shape}.")
-    if images.ndim == 4 and shape[1] > max(_COLOURS) and shape[3] in _COLOURS:
-        raise InputError(
-            f"The images have the shape {shape}, with their channels last. Put the channels "
-            "first: images.permute(0, 3, 1, 2), or transpose(0, 3, 1, 2) in NumPy."
-        )
+    if images.ndim < 2:
+        raise InputError(f"Images need a shape such as (N, channels, height, width), not {shape}.")
 
 
 def _pixels(images: NDArray[Any]) -> NDArray[Any]:

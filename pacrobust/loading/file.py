@@ -1,6 +1,8 @@
 """The snapshot of a weights file, with the model and normalisation that the user or it states."""
 
+import contextlib
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -10,6 +12,7 @@ from torch import nn
 from pacrobust.assembly.datasets import DatasetCache, data_folder
 from pacrobust.assembly.resolving import resolved
 from pacrobust.config.describe import to_table
+from pacrobust.config.limits import check_limits
 from pacrobust.config.settings import RunConfig
 from pacrobust.config.structure import build
 from pacrobust.config.tables import Table, merge, nest
@@ -21,9 +24,10 @@ from pacrobust.core.progress import Progress
 from pacrobust.core.splits import Splits
 from pacrobust.core.streams import Streams
 from pacrobust.errors import InputError
+from pacrobust.loading.class_order import check_class_order
 from pacrobust.loading.examples import Examples
 from pacrobust.loading.factories import Factory, names_factory
-from pacrobust.loading.keys import Matched, listed, match
+from pacrobust.loading.keys import OTHER_CLASSES, Matched, listed, match
 from pacrobust.loading.module import adopt
 from pacrobust.loading.normalization import stated_normalization
 from pacrobust.loading.request import Request
@@ -40,10 +44,12 @@ _DEFAULTS: Table = {"method": "pgd-at", "evaluate": {"validation": 0}}
 
 def open_file(request: Request, progress: Progress | None = None) -> Target:
     """Load a weights file into its model."""
-    file, device = read_weights(request.path, request.weights), devices.select(request.device)
-    config, stated = _config(request, file)
+    files, device = read_weights(request.path, request.weights), devices.select(request.device)
+    config, stated = _config(request, next(iter(files.values())))
+    check_limits(config)
     datasets = DatasetCache(data_folder(request.data))
-    splits = datasets.splits(config)
+    splits = datasets.splits(config, training=False)
+    file = _the_one_that_fits(files, config.model, splits, request)
     module, matched = _loaded(config.model, file, splits)
     if matched.ignored:
         log.info("Ignoring weights that the network never uses: %s.", listed(matched.ignored))
@@ -61,7 +67,8 @@ def open_file(request: Request, progress: Progress | None = None) -> Target:
         return _network(model, _loaded(model, file, splits)[0], normalization, splits, device)[0]
 
     if not isinstance(config.model, Factory) and to_table(config.model) != file.model:
-        warnings += check_hidden_options(config.model, stated, load, splits.train)
+        warnings += check_hidden_options(config.model, stated, load, splits.train or splits.test)
+    warnings += check_class_order(network, splits)
     return Restorer(
         request=request,
         config=resolved(config, splits, "float32"),
@@ -97,6 +104,28 @@ def _config(request: Request, file: WeightsFile) -> tuple[RunConfig, set[str]]:
     return build(RunConfig, {**table, "model": model}), set(options)
 
 
+def _the_one_that_fits(
+    files: Mapping[str, WeightsFile], model: Model, splits: Splits, request: Request
+) -> WeightsFile:
+    """A file may hold other networks too. Between two that fit, the user chooses."""
+    fitting = {}
+    for place, file in files.items():
+        with contextlib.suppress(InputError):
+            if len(files) > 1:
+                _loaded(model, file, splits)
+                fitting[place] = file
+    if len(fitting) > 1:
+        raise InputError(
+            f"{request.path} holds several sets of weights: {', '.join(fitting)}. "
+            "Choose with --weights."
+        )
+    # If none fits, the largest shows why.
+    place = max(fitting or files, key=lambda place: len(files[place].tensors))
+    if len(files) > 1:
+        log.info("Of the weights %s, '%s' is read.", listed(files), place)
+    return files[place]
+
+
 def _loaded(model: Model, file: WeightsFile, splits: Splits) -> tuple[nn.Module, Matched]:
     with Streams(0, torch.device("cpu")).as_global("initialisation"):
         module = model.build(splits.spec)
@@ -113,12 +142,15 @@ def _network(
     device: torch.device,
 ) -> tuple[Network, list[str]]:
     if not isinstance(model, Factory):
-        return Network(module, normalization, device).use_fast_layout(splits.spec).eval(), []
+        network = Network(module, normalization, device).use_fast_layout(splits.spec).eval()
+        return network, list(network.warnings)
     examples = Examples(splits.test, splits.test.shape)
-    adopted = adopt(module, examples, device, normalization=normalization)
+    adopted = adopt(
+        module, examples, device, normalization=normalization, classes=splits.spec.classes
+    )
     if adopted.spec.classes != splits.spec.classes:
         raise InputError(
             f"The model has {adopted.spec.classes} logits, and the dataset {splits.spec.classes} "
-            "classes. Name the dataset that it was trained on."
+            f"classes. {OTHER_CLASSES}"
         )
     return adopted.network, adopted.warnings

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 import attrs
 import numpy as np
@@ -18,6 +18,7 @@ from pacrobust.core.feed import training_feed, training_source
 from pacrobust.core.network import Network
 from pacrobust.core.plain_setup import PlainSetup
 from pacrobust.core.precision import true_float32
+from pacrobust.core.readout import PROBABILITIES, find_readout
 from pacrobust.core.snapshot import Snapshot, TrainingState
 from pacrobust.core.source import to_unit_range
 from pacrobust.core.splits import Splits
@@ -29,9 +30,13 @@ from pacrobust.loading.own_settings import OwnSettings
 
 _TRIAL_IMAGES = 8
 _RAW_PIXELS = Normalization()
-_PROBABILITIES = (
-    "The model returns probabilities, so their logarithms stand in for logits. Where a softmax "
-    "saturates it has no gradient, and robust accuracy is then too high. Return the logits."
+_CHANNELS_LAST = (
+    "The images have the shape {}, with their channels last. Unless the model is built for that, "
+    "put them first: images.permute(0, 3, 1, 2), or transpose(0, 3, 1, 2) in NumPy."
+)
+_TRACED = (
+    "A traced module keeps the mode that it was traced in, so its batch norm and dropout cannot be "
+    "switched. Pass the module itself, or one from torch.jit.script."
 )
 _LOW_PRECISION = (
     "The model does not run in float32, so it is measured in {}. Rounding can hide gradients and "
@@ -60,7 +65,8 @@ class Adopted:
         """Return the `train`, `validation` and `test` images. Those not given are empty."""
         empty = next(iter(given.values())).take(np.zeros(0, np.int64))
         train, validation, test = (given.get(n, empty) for n in ("train", "validation", "test"))
-        data = Data(train=train, test=test, classes=tuple(map(str, range(self.spec.classes))))
+        classes = tuple(map(str, range(self.spec.classes)))
+        data = Data(train=train, test=test, classes=classes, validation=given.get("validation"))
         return Splits(data, train, validation, test, empty)
 
     def snapshot(
@@ -111,36 +117,46 @@ def adopt(
     *,
     normalization: Normalization = _RAW_PIXELS,
     trained: Collection[Tensor] | None = None,
+    weights: Mapping[str, Tensor] | None = None,
+    classes: int | None = None,
 ) -> Adopted:
     """Copy a model to a device, by default its own. Call it `with_gradients`.
 
-    If `trained` is given, the copies of all other parameters are frozen.
+    If `trained` is given, the copies of all other parameters are frozen. `weights` replace the
+    copy's own. The number of `classes` tells the logits from other outputs; the default is what
+    the labels reach.
     """
     _check_module(model)
     place = devices.select(device) if device else device_of(model)
     own = next((p.dtype for p in model.parameters() if p.is_floating_point()), torch.float32)
     wide = torch.float64 if own == torch.float64 else torch.float32
+    classes = classes or max(2, int(examples.split.read_labels().max()) + 1)
+    order = [_CHANNELS_LAST.format(examples.shape)] * examples.look_channels_last
     for dtype in dict.fromkeys((wide, own)):
         clone = private_copy(model) if dtype == own else private_copy(model).to(dtype)
+        if weights is not None:
+            clone.load_state_dict({**clone.state_dict(), **weights})
         adapter = Adapter(clone, examples.shape, dtype)
         network = Network(adapter, normalization, place).eval()
         try:
             with untouched(model), PlainWeightNorm() as watching:
-                logits = _trial(network, examples.split)
+                logits = _trial(network, examples.split, classes)
             break
         except InputError:
             raise
-        except (RuntimeError, AssertionError, ValueError, TypeError) as error:
+        except (RuntimeError, AssertionError, ValueError, TypeError, IndexError) as error:
             if dtype == own:
-                raise InputError(
+                problem = (
                     f"The model cannot take a batch of images of shape {examples.shape}: {error}"
-                ) from error
+                )
+                raise InputError("\n".join([problem, *order])) from error
     if trained is not None:
         _freeze_others(clone, model, trained)
     adapter.weight_norm = watching.used
-    sums = logits.sum(1)
-    adapter.probabilities = bool(logits.min() >= 0 and (sums - 1).abs().max() < 1e-2)
-    warnings = [_PROBABILITIES] if adapter.probabilities else []
+    warnings = [*network.warnings, *order, *[_TRACED] * _is_traced_with_modes(model)]
+    if network.readout and _are_probabilities(logits):
+        network.readout = attrs.evolve(network.readout, probabilities=True)
+        warnings.append(PROBABILITIES)
     warnings += [] if dtype == wide else [_LOW_PRECISION.format(dtype)]
     channels, height, width = examples.split.shape
     spec = Spec(channels=channels, height=height, width=width, classes=logits.shape[1])
@@ -163,7 +179,8 @@ def _check_module(model: object) -> None:
             raise InputError(f"The model's {name} has no values yet. Load or initialise it.")
 
 
-def _trial(network: Network, split: Split) -> Tensor:
+def _trial(network: Network, split: Split, classes: int) -> Tensor:
+    """Give the network its readout, and return its logits for a few images."""
     images = to_unit_range(torch.from_numpy(split.read_images(slice(_TRIAL_IMAGES))))
     images = torch.cat([images, 1 - images]).to(network.device)
     with (
@@ -171,13 +188,19 @@ def _trial(network: Network, split: Split) -> Tensor:
         true_float32(network.device),
         Streams(0, network.device).as_global("trial"),
     ):
-        logits: Tensor = network(images)
-    if logits.dim() != 2 or len(logits) != len(images) or logits.shape[1] < 2:
-        raise InputError(
-            f"For {len(images)} images the model returned the shape {tuple(logits.shape)}. It must "
-            "return (N, classes); turn a single logit z into the two columns 0 and z."
-        )
-    return logits
+        network.readout = find_readout(network, images, classes)
+        return network.forward(images)
+
+
+def _are_probabilities(logits: Tensor) -> bool:
+    """A column of zeros is what the readout puts beside a single logit."""
+    return bool(logits[:, 0].any() and logits.min() >= 0 and (logits.sum(1) - 1).abs().max() < 1e-2)
+
+
+def _is_traced_with_modes(model: nn.Module) -> bool:
+    traced = (m for m in model.modules() if isinstance(m, torch.jit._trace.TopLevelTracedModule))
+    graphs = (str(module.inlined_graph) for module in traced)
+    return any("aten::batch_norm" in graph or "dropout" in graph for graph in graphs)
 
 
 def _freeze_others(clone: nn.Module, model: nn.Module, trained: Collection[Tensor]) -> None:

@@ -1,9 +1,10 @@
 """Which normalisation a file's weights expect. It is stated, never guessed."""
 
-import numpy as np
-
 from pacrobust.core.data import Normalization
 from pacrobust.errors import InputError
+from pacrobust.loading.keys import normalization_equals
+
+_IMAGENET = Normalization((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
 def stated_normalization(
@@ -17,6 +18,7 @@ def stated_normalization(
             "gives wrong figures. Add one of:\n"
             "  --normalization none       raw pixels (TRADES), or the model normalises by itself\n"
             f"  --normalization dataset    {in_words(of_dataset)}\n"
+            "  --normalization imagenet   that of torchvision's and most of timm's weights\n"
             "  --normalization MEAN/STD   such as 0.5/0.5 or 0.49,0.48,0.45/0.25,0.24,0.26"
         )
     for each in filter(None, (stated, in_file)):
@@ -24,39 +26,36 @@ def stated_normalization(
             raise InputError(
                 f"The normalisation ({in_words(each)}) does not fit images of {channels} channels."
             )
-    if in_file and not _same(stated, in_file):
+    if in_file and not normalization_equals(stated, in_file):
         raise InputError(
-            f"The file says that its normalisation is {in_words(in_file)}, and --normalization "
-            f"says {in_words(stated)}. Leave the flag out."
+            f"By the constants in the file or the model, the normalisation to apply is "
+            f"{in_words(in_file)}, and --normalization says {in_words(stated)}. "
+            "Leave the flag out."
         )
     return stated
 
 
 def in_words(normalization: Normalization) -> str:
     """Put a normalisation in words."""
-    if _same(normalization, Normalization()):
+    if normalization_equals(normalization, Normalization()):
         return "none"
     mean, std = (",".join(f"{v:.4g}" for v in p) for p in (normalization.mean, normalization.std))
     return f"mean {mean}, std {std}"
 
 
 def _parsed(flag: str, of_dataset: Normalization) -> Normalization:
-    named = {"none": Normalization(), "dataset": of_dataset}
+    named = {"none": Normalization(), "dataset": of_dataset, "imagenet": _IMAGENET}
     if flag.lower() in named:
         return named[flag.lower()]
     try:
         mean, std = ([float(value) for value in part.split(",")] for part in flag.split("/"))
     except ValueError:
         raise InputError(
-            f"--normalization takes none, dataset, or MEAN/STD such as 0.5/0.5, not '{flag}'."
+            f"--normalization takes none, dataset, imagenet, or MEAN/STD such as 0.5/0.5, "
+            f"not '{flag}'."
         ) from None
     if max(mean) > 1:
         raise InputError(
             f"Pixels run from 0 to 1, so a mean cannot be {max(mean):g}. Divide by 255."
         )
     return Normalization(mean, std)
-
-
-def _same(first: Normalization, second: Normalization) -> bool:
-    pairs = ((first.mean, second.mean), (first.std, second.std))
-    return all(np.allclose(ours, theirs, rtol=0, atol=1e-6) for ours, theirs in pairs)

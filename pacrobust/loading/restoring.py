@@ -19,7 +19,7 @@ from pacrobust.core.feed import Feed, training_feed, training_source
 from pacrobust.core.network import Network
 from pacrobust.core.progress import Progress
 from pacrobust.core.snapshot import Snapshot, TrainingState
-from pacrobust.core.splits import Splits
+from pacrobust.core.splits import Splits, require_training
 from pacrobust.core.streams import Streams
 from pacrobust.errors import InputError
 from pacrobust.loading.request import Request
@@ -96,6 +96,7 @@ class Restorer:
 
     def _feed(self) -> Feed:
         config, splits, origin, device = self.config, self.splits, self.origin, self.network.device
+        require_training(splits)
         files = file_fingerprints(config)
         with self._teachers_folder() as folder:
             setup = RunSetup(

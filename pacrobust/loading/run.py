@@ -5,6 +5,7 @@ from pathlib import Path
 import attrs
 
 from pacrobust.assembly.datasets import DatasetCache, data_folder
+from pacrobust.config.limits import check_limits
 from pacrobust.config.settings import RunConfig
 from pacrobust.config.structure import build
 from pacrobust.config.tables import Table
@@ -12,7 +13,6 @@ from pacrobust.core import device as devices
 from pacrobust.core.data import Normalization
 from pacrobust.core.network import build_network
 from pacrobust.core.progress import Progress
-from pacrobust.core.splits import sample
 from pacrobust.core.streams import Streams
 from pacrobust.errors import InputError, suggest
 from pacrobust.loading.keys import listed
@@ -40,6 +40,7 @@ def open_run(request: Request, progress: Progress | None = None) -> Target:
         )
     table = request.applied_to(stored)
     config, state = build(RunConfig, table), RunFolder(path).load()
+    check_limits(config)
     tensors, epoch = kept_weights(path, state, name)
     # The request may say where files have moved. The run's own sample of test images is what its
     # fingerprint vouches for.
@@ -58,7 +59,7 @@ def open_run(request: Request, progress: Progress | None = None) -> Target:
     normalization = Normalization(**run.provenance["normalization"])
     network = build_network(own.model, splits.spec, normalization, streams, "float32")
     network.module.load_state_dict(tensors)
-    test = sample(splits.data.test, config.dataset.test_size, "dataset.test_size")
+    test = splits.sample(splits.data.test, config.dataset.test_size, "dataset.test_size")
     return Restorer(
         request=request,
         config=config,
@@ -67,7 +68,7 @@ def open_run(request: Request, progress: Progress | None = None) -> Target:
         datasets=datasets,
         progress=progress or Progress(),
         origin=Origin(run, own, epoch, state),
-    ).target()
+    ).target(network.warnings)
 
 
 def rebuildable_table(run: Run, folder: Path) -> Table:
@@ -90,7 +91,7 @@ def kept_weights(folder: Path, state: RunState | None, name: str) -> tuple[Weigh
             f"{folder} has no weights '{name}'. {suggest(name, saved)} A run has `best` only if it "
             "is scored on validation images, and other epochs only if train.keep lists them."
         )
-    file = read_weights(saved[name])
+    (file,) = read_weights(saved[name]).values()
     if file.epoch is None:
         raise InputError(f"{saved[name]} is not one of this run's own files. Name it as a file.")
     return file.tensors, file.epoch

@@ -1,9 +1,7 @@
 """Reading a weights file without running any code in it."""
 
 import json
-import pickle
-import re
-import warnings
+import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,11 +9,14 @@ from typing import Any
 import attrs
 import safetensors
 import safetensors.torch
-import torch
 from torch import Tensor
 
 from pacrobust.core.data import Normalization
 from pacrobust.errors import InputError, suggest
+from pacrobust.loading.keys import listed
+from pacrobust.loading.unpickling import Placeholder, could_run_code, unpickle
+
+log = logging.getLogger("pacrobust")
 
 _NESTING = 3
 
@@ -30,28 +31,41 @@ class WeightsFile:
     epoch: int | None = None
 
 
-def read_weights(path: Path, key: str | None = None) -> WeightsFile:
-    """Read safetensors, or a `torch.save` of a state dict. `key` picks one of several in it."""
+def read_weights(path: Path, key: str | None = None) -> dict[str, WeightsFile]:
+    """Return each set of weights in safetensors or a `torch.save`, under its dotted place.
+
+    `key` picks one, and may go on into a prefix of its tensors' names.
+    """
     try:
         with path.open("rb") as file:
             start = file.read(9)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     if path.suffix == ".safetensors" or start[8:] == b"{":
-        if key is not None:
-            raise InputError(f"{path} holds one set of weights. Leave out --weights.")
-        return _read_safetensors(path)
-    found = dict(_state_dicts(_unpickled(path), ""))
+        found = {"": _read_safetensors(path)}
+    else:
+        found = _read_pickled(path)
+    if key is None:
+        return found
+    for place, weights in found.items():
+        if f"{key}.".startswith(f"{place}.") or not place:
+            prefix = f"{key}.".removeprefix(f"{place}.")
+            if tensors := {k: t for k, t in weights.tensors.items() if k.startswith(prefix)}:
+                return {key: attrs.evolve(weights, tensors=tensors)}
+    known = suggest(key, found) if "" not in found else "It holds one set: leave out --weights."
+    raise InputError(f"{path} has no weights '{key}'. {known}")
+
+
+def _read_pickled(path: Path) -> dict[str, WeightsFile]:
+    content, skipped = unpickle(path)
+    found = {place: WeightsFile(tensors) for place, tensors in _state_dicts(content, "", 0)}
+    if not found and skipped:
+        raise could_run_code(path, listed(skipped))
     if not found:
         raise InputError(f"{path} holds no state dict. Save model.state_dict() with torch.save.")
-    if key is None and len(found) > 1:
-        raise InputError(
-            f"{path} holds several sets of weights: {', '.join(found)}. Choose with --weights."
-        )
-    if key is not None and key not in found:
-        known = suggest(key, found) if "" not in found else "It holds one set: leave that flag out."
-        raise InputError(f"{path} has no weights '{key}'. {known}")
-    return WeightsFile(found[key] if key else next(iter(found.values())))
+    if skipped:
+        log.info("Only the tensors of %s are read, and not its %s.", path, listed(skipped))
+    return found
 
 
 def _read_safetensors(path: Path) -> WeightsFile:
@@ -69,30 +83,30 @@ def _read_safetensors(path: Path) -> WeightsFile:
         raise InputError(f"{path} is damaged: {error}. Restore it from a copy.") from error
 
 
-def _unpickled(path: Path) -> object:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # of protocols, before the error below
-            return torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # a file that is no checkpoint fails in many ways
-        needed = re.search(r"GLOBAL (\S+)", str(error))
-        if isinstance(error, pickle.UnpicklingError) and needed:
-            raise InputError(
-                f"{path} holds more than weights ({needed[1]}), and loading that could run code. "
-                "If you trust the file, load it yourself and save the model's state_dict() alone."
-            ) from error
-        raise InputError(
-            f"{path} is damaged, or is no file of weights. Give safetensors, or a state dict that "
-            "torch.save wrote."
-        ) from error
-
-
-def _state_dicts(value: object, place: str) -> Iterator[tuple[str, dict[str, Tensor]]]:
+def _state_dicts(value: object, place: str, depth: int) -> Iterator[tuple[str, dict[str, Tensor]]]:
     """Yield every table of named tensors, under its dotted place."""
+    if isinstance(value, Placeholder):
+        value = dict(_of_module(value, "", ())) or value.state
+    if isinstance(value, list | tuple):
+        value = dict(enumerate(value))
     if not isinstance(value, Mapping) or "param_groups" in value:
         return
-    if value and all(isinstance(k, str) and isinstance(v, Tensor) for k, v in value.items()):
-        if any(tensor.dim() > 1 for tensor in value.values()):
-            yield place, dict(value)
-    elif place.count(".") < _NESTING:
+    tensors = {k: v for k, v in value.items() if isinstance(k, str) and isinstance(v, Tensor)}
+    if any(tensor.dim() > 1 for tensor in tensors.values()):
+        yield place, tensors
+    if depth <= _NESTING:
         for key, item in value.items():
-            yield from _state_dicts(item, f"{place}.{key}" if place else str(key))
+            yield from _state_dicts(item, f"{place}.{key}" if place else str(key), depth + 1)
+
+
+def _of_module(
+    module: object, prefix: str, parents: tuple[int, ...]
+) -> Iterator[tuple[str, object]]:
+    """Yield the state dict of a module that was saved whole."""
+    state = getattr(module, "state", None)
+    if isinstance(state, dict) and "_modules" in state and id(module) not in parents:
+        own = {**state.get("_parameters", {}), **state.get("_buffers", {})}
+        unsaved = state.get("_non_persistent_buffers_set", ())
+        yield from ((prefix + name, tensor) for name, tensor in own.items() if name not in unsaved)
+        for name, child in state["_modules"].items():
+            yield from _of_module(child, f"{prefix}{name}.", (*parents, id(module)))

@@ -25,6 +25,7 @@ def snapshot_of(
         method=trainer.method,
         epoch=max(0, step - 1) // trainer.feed.steps,
         step=step,
+        warnings=trainer.network.warnings,
         streams=trainer.feed.streams,
         attack=config.evaluate.attack,
         restore=lambda: TrainingState(

@@ -22,15 +22,15 @@ _IMAGES = 256
 
 
 def check_hidden_options(
-    model: Model, stated: Collection[str], load: Callable[[Model], Network], train: Split
+    model: Model, stated: Collection[str], load: Callable[[Model], Network], split: Split
 ) -> list[str]:
-    """Try each choice of each hidden option on clean training images, and return warnings.
+    """Try each choice of each hidden option on clean images, and return warnings.
 
     A default that another choice clearly beats is refused. A stated choice is the user's to make.
     """
     if not model.hidden_options:
         return []
-    images = sample(train, min(_IMAGES, len(train)), "The sample")
+    images = sample(split, min(_IMAGES, len(split)), "The sample")
     ours, remarks = _correct(load(model), images), []
     for option in model.hidden_options:
         value = getattr(model, option)
@@ -39,14 +39,14 @@ def check_hidden_options(
                 continue
             theirs = _correct(load(attrs.evolve(model, **{option: choice})), images)
             found = (
-                f"The weights do not show model.{option}. Of {len(images)} training images, "
+                f"The weights do not show model.{option}. Of {len(images)} clean images, "
                 f"{ours.sum()} are right as '{value}', and {theirs.sum()} as '{choice}'."
             )
-            if _beats(theirs, ours) and option not in stated:
+            if beats(theirs, ours) and option not in stated:
                 raise InputError(f"{found} Add --set model.{option}={choice}.")
-            if _beats(theirs, ours):
+            if beats(theirs, ours):
                 remarks.append(f"{found} '{value}' is probably wrong.")
-            elif option not in stated and not _beats(ours, theirs):
+            elif option not in stated and not beats(ours, theirs):
                 remarks.append(
                     f"{found} That does not settle it, and the wrong one gives wrong logits. "
                     f"'{value}' is used; state it with --set model.{option}=..."
@@ -59,7 +59,7 @@ def _correct(network: Network, images: Split) -> Flags:
     return judge.clean(SplitSource(images, network.device)).correct
 
 
-def _beats(first: Flags, second: Flags) -> bool:
+def beats(first: Flags, second: Flags) -> bool:
     """Run the sign test on the images that only one of the two gets right."""
     wins, decided = int(np.sum(first & ~second)), int(np.sum(first != second))
     return wins > 0 and scipy.stats.binomtest(wins, decided, alternative="greater").pvalue < 0.001

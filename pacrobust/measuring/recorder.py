@@ -144,14 +144,17 @@ class Recorder:
         partials: dict[str, dict[str, Partial]],
         tick: Callable[[], None] | None = None,
     ) -> None:
-        """Add what each final score lacks. `best` shares that of `last` if it is the same epoch."""
-        run = self.run
-        for name in names:
-            if run.best_epochs.get(name) == run.epochs.rows - 1:
+        """Add what each final score lacks. `best` shares that of `last` if it is the same epoch.
+
+        A run that diverged has no last weights worth a score, but may well have a `best`.
+        """
+        run, diverged = self.run, self.run.status == "diverged"
+        for name in run.best_epochs if diverged else names:
+            if run.best_epochs.get(name) == run.epochs.rows - 1 and not diverged:
                 run.evaluation[name] = run.evaluation[name.replace("best", "last")]
                 continue
             held = run.evaluation.get(name)
-            known = list(held.warnings) if held else []
+            known = [*(held.warnings if held else ()), *(note.text for note in run.notes)]
             score = score_snapshot(
                 kept(name),
                 self.evaluate,

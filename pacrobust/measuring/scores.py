@@ -9,7 +9,7 @@ from pacrobust.core.progress import Progress
 from pacrobust.core.snapshot import Snapshot
 from pacrobust.core.source import SplitSource
 from pacrobust.evaluation.judge import BATCH_SIZE, Judge, Partial
-from pacrobust.evaluation.monitor import training_sample
+from pacrobust.evaluation.monitor import data_warnings, training_sample
 from pacrobust.evaluation.scoring import Scorer, counted_by, missing_attacks, missing_radii
 from pacrobust.results.run import Run
 from pacrobust.results.score import Score
@@ -48,11 +48,13 @@ def score_snapshot(
         test=SplitSource(splits.test, device),
         train=SplitSource(train, device) if len(train) else None,
         partials={} if partials is None else partials,
+        every_class=splits.every_class,
         stage=lambda name, batches: progress.stage(title + name, batches),
     )
     with scorer.stage("clean", scorer.test.steps(BATCH_SIZE)):
         score = held or scorer.begin(snapshot.epoch)
-    early = [*snapshot.warnings, *_guessing(score)]
+    of_data = data_warnings(splits, settings, by_epoch=False)
+    early = [*snapshot.warnings, *of_data, *_guessing(score)]
     score.warnings = list(dict.fromkeys([*early, *score.warnings]))
     after_clean(score)
     scorer.complete(score, settings.attacks, settings.pr)
@@ -64,7 +66,8 @@ def score_snapshot(
 def is_scored(run: Run, settings: EvaluateSettings) -> bool:
     """Say whether a run's final scores hold all that these settings ask for."""
     images = run.provenance["sizes"]["test"]
-    return {"last", *run.best_epochs} <= run.evaluation.keys() and not any(
+    wanted = {*run.best_epochs, *(["last"] if run.status != "diverged" else [])}
+    return wanted <= run.evaluation.keys() and not any(
         missing_attacks(score, settings.attacks)
         or missing_radii(score, settings.pr, images)
         or any(counted_by(pr, settings.pr) is not pr for pr in score.pr.values())

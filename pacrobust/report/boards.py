@@ -58,8 +58,11 @@ class Standing:
         found = [reading.outside_data(self.runs[0])]
         for run in self.series.runs:
             if run not in self.runs:
-                why = "scored otherwise" if run.evaluation else reading.progress(run)
+                otherwise = run.evaluation and run.status != "diverged"
+                why = "scored otherwise" if otherwise else reading.progress(run)
                 found.append(f"without seed {run.seed}, {why}")
+            elif run.status == "diverged":
+                found.append(f"seed {run.seed} {reading.progress(run)}")
         if any(score.warnings for scores in self.scores.values() for score in scores):
             found.append("may look more robust than it is: see its warnings")
         return [each for each in found if each]
@@ -144,6 +147,8 @@ def _boards(study: Study) -> list[Board]:
         for series in study.series
         for run in series.runs
         if (conditions := final_conditions(series, run))
+        # A diverged seed has no `last`, and would cost the other seeds theirs.
+        and (run.status != "diverged" or not any(series.score(r, "last") for r in series.runs))
     ]
     return [
         Board(

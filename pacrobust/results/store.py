@@ -62,7 +62,8 @@ def decode(content: bytes, origin: Path) -> Run:
     if content[:_USER_BLOCK] != _seal(content[_USER_BLOCK:]):
         raise DamagedFileError(
             f"{origin} is damaged, or was changed by another program: its checksum is wrong. "
-            "Run the same `pacrobust bench` command again to rebuild it from the checkpoint."
+            "If its folder has a checkpoint, the same `pacrobust bench` command rebuilds it. If "
+            "not, restore it from a copy."
         )
     with h5py.File(io.BytesIO(content), "r") as file:
         check_format(int(file.attrs["format"]), origin)

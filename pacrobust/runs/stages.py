@@ -84,6 +84,9 @@ class FinalScores(RunStage):
     def missing(self, run: Run) -> bool:
         return not is_scored(run, self.config.evaluate)
 
+    def failed_before(self, run: Run) -> bool:
+        return run.status == "diverged"
+
     def run(self, trial: Trial) -> None:
         recorder, state, committed = trial.recorder, trial.state, time.monotonic()
 
@@ -153,9 +156,9 @@ class Certifying(RunStage):
 
 
 def stages_of(config: RunConfig, run: Run | None) -> list[RunStage]:
-    """Return a run's stages in order. A run that diverged has no more."""
+    """Return a run's stages in order. Of one that diverged, only `best` is still scored."""
     if run and run.status == "diverged":
-        return []
+        return [FinalScores(config)]
     # A network that has begun to train is finished, so that `finished` stays true of it.
     if config.certify.skips_network and not (run and run.epochs.rows):
         return [Certifying(config), Finish(config)]

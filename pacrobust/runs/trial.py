@@ -16,11 +16,11 @@ from pacrobust.core.interfaces import Attack
 from pacrobust.core.progress import Progress
 from pacrobust.core.snapshot import Snapshot
 from pacrobust.evaluation.judge import Judge
-from pacrobust.evaluation.monitor import Monitor
+from pacrobust.evaluation.monitor import Monitor, data_warnings
 from pacrobust.loading.run import kept_weights
 from pacrobust.loading.trainer import snapshot_of, with_weights
 from pacrobust.measuring.recorder import Recorder
-from pacrobust.results.run import Run
+from pacrobust.results.run import Note, Run
 from pacrobust.runs import provenance
 from pacrobust.runs.changes import bring_up_to_date
 from pacrobust.runs.identity import check_holds, config_for
@@ -128,12 +128,18 @@ class Trial:
                 "fingerprints": job.fingerprints,
             }
             run = Run(name=job.name, seed=job.seed, config={}, provenance=about)
+            remarks = data_warnings(
+                self.splits, config.evaluate, by_epoch=config.evaluate.every > 0
+            )
+            run.notes += [Note("warning", 0, text) for text in remarks]  # the plan has said them
             state = RunState(run=run, labels=setup.labels)
         elif state.trainer:
             trainer.load_state_dict(checkpoint.to_device(state.trainer, self.device))
             provenance.note_resumption(state.run.provenance, trainer, config.cuda)
         bring_up_to_date(state.run, config)
-        state.run.config, state.run.status = self._table(), "running"
+        state.run.config = self._table()
+        if state.run.status != "diverged":
+            state.run.status = "running"
         self.folder.commit(state)
         return state, trainer
 

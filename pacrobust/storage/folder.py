@@ -88,9 +88,13 @@ class RunFolder:
         if (self.path / store.FILE_NAME).exists():
             try:
                 return store.read_run(self.path)
-            except store.DamagedFileError:
+            except store.DamagedFileError as error:
                 if self.load() is None:
-                    raise
+                    raise store.DamagedFileError(
+                        f"{self.path / store.FILE_NAME} is damaged, and there is no checkpoint to "
+                        "rebuild it from. Restore it from a copy, or move the folder away to train "
+                        "this run anew."
+                    ) from error
         state = self.load()
         return state.run if state else None
 

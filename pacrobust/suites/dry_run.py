@@ -7,6 +7,7 @@ import attrs
 from tabulate import tabulate
 
 from pacrobust.assembly.pools import RunSetup
+from pacrobust.assembly.resolving import resolved
 from pacrobust.assembly.trainers import assemble, threat_of
 from pacrobust.certificates.procedure import drawing_seconds
 from pacrobust.config.describe import name_of, to_table
@@ -17,6 +18,7 @@ from pacrobust.core.faults import cause_of
 from pacrobust.core.interfaces import Attack
 from pacrobust.core.measurement import Measurement
 from pacrobust.core.network import Network
+from pacrobust.core.precision import resolve_precision
 from pacrobust.core.progress import Progress
 from pacrobust.core.snapshot import Snapshot
 from pacrobust.core.splits import Splits
@@ -26,6 +28,7 @@ from pacrobust.evaluation.monitor import scored_samples
 from pacrobust.loading.trainer import snapshot_of
 from pacrobust.measuring.measurements import take
 from pacrobust.measuring.schedule import probe_steps
+from pacrobust.results.store import DamagedFileError
 from pacrobust.runs import stages
 from pacrobust.runs.certification import Certification
 from pacrobust.runs.identity import config_for
@@ -92,7 +95,10 @@ def forecast(suite_run: SuiteRun, progress: Progress) -> str:
 
 def _left(job: Job, need: Need) -> tuple[str, float]:
     """Return a job's state in words, and the seconds that it still needs."""
-    stored = RunFolder(job.folder).stored_run()
+    try:
+        stored = RunFolder(job.folder).stored_run()
+    except DamagedFileError:
+        return "damaged", 0.0
     missing = stages.missing_stages(job.config, stored, retry=False)
     seconds = sum(need.by_stage.get(type(stage), 0) for stage in missing)
     if stored is None or not missing:
@@ -105,7 +111,10 @@ def _left(job: Job, need: Need) -> tuple[str, float]:
 
 def _need(job: Job, suite_run: SuiteRun, passes: dict[str, tuple[float, float]]) -> Need:
     splits, device = suite_run.datasets.splits(job.config), suite_run.device
-    config = config_for(job, splits, device)
+    try:
+        config = config_for(job, splits, device)
+    except DamagedFileError:
+        config = resolved(job.config, splits, resolve_precision("auto", device))
     setup = RunSetup(config=config, splits=splits, datasets=suite_run.datasets, device=device)
     trainer = assemble(config, job.seed, splits, device, setup)
     feed, train, own = trainer.feed, config.train, not config.certify.skips_network

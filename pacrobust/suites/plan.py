@@ -1,5 +1,6 @@
 """Checking a whole suite, with its data and its output folder, before any run starts."""
 
+import contextlib
 import logging
 import tempfile
 from pathlib import Path
@@ -10,7 +11,7 @@ import torch
 from pacrobust.assembly.datasets import DatasetCache
 from pacrobust.assembly.pools import RunSetup
 from pacrobust.assembly.resolving import file_fingerprints, resolved
-from pacrobust.config.describe import to_table
+from pacrobust.config.describe import name_of, to_table
 from pacrobust.config.settings import RunConfig
 from pacrobust.config.suite import Suite
 from pacrobust.core.faults import before_starting
@@ -20,8 +21,9 @@ from pacrobust.core.splits import Splits
 from pacrobust.core.streams import Streams
 from pacrobust.curvature.modes import check_top
 from pacrobust.errors import InputError, MissingDataError
-from pacrobust.evaluation.monitor import scored_samples
+from pacrobust.evaluation.monitor import data_warnings, scored_samples
 from pacrobust.measuring.measurements import check_measurements
+from pacrobust.results.store import DamagedFileError
 from pacrobust.runs.certification import Certification
 from pacrobust.runs.identity import config_for
 from pacrobust.runs.job import Job
@@ -56,7 +58,9 @@ def plan(suite: Suite, out: Path, datasets: DatasetCache, device: torch.device) 
                 folder=out / folder_name(run.name, seed),
                 fingerprints=fingerprints,
             )
-            config_for(job, datasets.splits(run.config), device)
+            # A damaged run fails in its turn, and stops no other.
+            with contextlib.suppress(DamagedFileError):
+                config_for(job, datasets.splits(run.config), device)
             jobs.append(job)
     if not jobs:
         raise InputError("Every run was skipped for want of its data, so there is nothing to do.")
@@ -74,11 +78,16 @@ class _Checker:
     def __init__(self, datasets: DatasetCache, device: torch.device) -> None:
         self.datasets, self.device = datasets, device
         self._parameters: dict[str, int] = {}
+        self._said: set[str] = set()
 
     def check(self, config: RunConfig) -> dict[str, str]:
         files = file_fingerprints(config)
         splits = self.datasets.splits(config)
         scored_samples(splits, config.evaluate)
+        for text in data_warnings(splits, config.evaluate, by_epoch=config.evaluate.every > 0):
+            if text not in self._said:
+                log.warning("%s: %s", name_of(config.dataset), text)
+                self._said.add(text)
         check_measurements(config.measure)
         check_steps(config, len(splits.train))
         check_attacks(config, splits.spec)
@@ -108,6 +117,8 @@ class _Checker:
             network = build_network(
                 config.model, splits.spec, splits.data.normalization, streams, "float32"
             )
+            for text in network.warnings:
+                log.warning("%s: %s", name_of(config.model), text)
             self._parameters[key] = sum(p.numel() for p in network.parameters() if p.requires_grad)
         return self._parameters[key]
 

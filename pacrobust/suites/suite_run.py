@@ -23,8 +23,8 @@ from pacrobust.executors.processes import Pool, share_out
 from pacrobust.executors.serialization import Surroundings
 from pacrobust.executors.slurm import Cluster, await_jobs
 from pacrobust.results.loading import Results
-from pacrobust.results.run import Run
-from pacrobust.results.store import FILE_NAME, read_run
+from pacrobust.results.run import Note, Run
+from pacrobust.results.store import FILE_NAME, DamagedFileError, read_run
 from pacrobust.runs.job import Job
 from pacrobust.runs.stages import has_work
 from pacrobust.runs.trial import Trial
@@ -55,6 +55,7 @@ class SuiteRun:
     plugins: list[Path]
     at_once: int
     cluster: Cluster | None
+    _failed: set[Path] = attrs.field(init=False, factory=set)
 
     @classmethod
     def prepare(
@@ -113,33 +114,50 @@ class SuiteRun:
             seats = share_out(self.at_once, self.device, spread=self.spread)
             log.info("%d at once, with %d threads each", self.at_once, seats[0].threads)
             endings = Pool(seats, self._surroundings(), progress).complete(self.jobs)
+        ended = zip(self.jobs, endings, strict=True)
+        self._failed.update(job.folder for job, ending in ended if ending == "failed")
         return all(ending == "finished" for ending in endings)
 
     def results(self) -> Results:
-        """Return what the jobs' folders hold."""
+        """Return what the jobs' folders hold. A run is `failed` if what was added to it failed."""
         jobs = sorted(self.jobs, key=lambda job: (job.position, job.seed))
-        return Results(run for job in jobs if (run := _stored(job)))
+        runs = {job.folder: run for job in jobs if (run := _stored(job))}
+        for folder, run in runs.items():
+            if folder in self._failed and run.status == "finished":
+                run.status = "failed"
+                text = "It keeps its earlier results, but what this command asked for failed."
+                run.notes.append(Note("failure", run.epochs.rows, text))
+        return Results(runs.values())
 
     def _submit(self, cluster: Cluster) -> bool:
         unfinished = self._unfinished(self.jobs)
         if unfinished:
             cluster.submit(unfinished, self._surroundings(), self.out)
         if self.detached:
-            return True
+            return not self._failed
         await_jobs(unfinished)
         left = self._unfinished(unfinished, retry=False)
+        self._failed.update(job.folder for job in left)
         for job in left:
             log.error("%s did not finish. `pacrobust status` shows its log.", job.title)
-        return not left and all(run.status == "finished" for run in self.results().values())
+        return not self._failed and all(run.status == "finished" for run in self.results().values())
 
     def _unfinished(self, jobs: list[Job], *, retry: bool = True) -> list[Job]:
         # In the order of the runs, so that each one's data is read once.
         left = {
             job.folder
             for job in sorted(jobs, key=lambda job: job.position)
-            if has_work(Trial(job, self.datasets, self.device, Progress()), retry=retry)
+            if self._has_work(job, retry)
         }
         return [job for job in jobs if job.folder in left]
+
+    def _has_work(self, job: Job, retry: bool) -> bool:
+        try:
+            return has_work(Trial(job, self.datasets, self.device, Progress()), retry=retry)
+        except DamagedFileError as error:
+            log.error("%s cannot go on: %s", job.title, error)
+            self._failed.add(job.folder)
+            return False
 
     def _surroundings(self) -> Surroundings:
         return Surroundings.here(self.plugins, self.datasets.root, log.getEffectiveLevel())

@@ -34,10 +34,8 @@ class Subject:
     def snapshot(self, dynamics: Dynamics, epoch: int, weights: Weights | None = None) -> Snapshot:
         """Return the model as it is now, or with other weights."""
         examples = Examples(self.splits.test, self.shape)
-        adopted = adopt(self.model, examples, self.device, trained=parameters_of(self.optimizer))
-        if weights is not None:
-            clone = adopted.network.model
-            clone.load_state_dict({**clone.state_dict(), **weights})
+        trained = parameters_of(self.optimizer)
+        adopted = adopt(self.model, examples, self.device, trained=trained, weights=weights)
         # Its warnings are among the run's notes from the start.
         return attrs.evolve(adopted, warnings=[]).snapshot(
             self.splits, self.settings, dynamics, epoch

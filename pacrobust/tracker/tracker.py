@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from pacrobust.config.limits import check_limits
 from pacrobust.config.norms import NormName
 from pacrobust.config.settings import Augmentation, EvaluateSettings, ProbeSettings, TrainSettings
 from pacrobust.config.structure import at_key, build, build_component
@@ -21,7 +22,7 @@ from pacrobust.core.measurement import Measurement
 from pacrobust.core.threat import Threat
 from pacrobust.curvature.modes import check_top
 from pacrobust.errors import InputError, RobustnessWarning
-from pacrobust.evaluation.monitor import scored_samples
+from pacrobust.evaluation.monitor import data_warnings, scored_samples
 from pacrobust.loading.examples import UserData, read_examples
 from pacrobust.loading.module import adopt, with_gradients
 from pacrobust.loading.own_settings import Named, OwnSettings, method_for
@@ -97,6 +98,8 @@ class Tracker:
         threat = build(Threat, {"norm": norm, "radius": radius})
         loop = {"batch_size": batch_size_of(train, batch_size), "augment": augment}
         probing, scoring = _settings(probe, evaluate)
+        check_limits(probing, "probe")
+        check_limits(scoring, "evaluate")
         own = OwnSettings(
             threat=threat,
             method=method_for(method, threat),
@@ -131,6 +134,7 @@ class Tracker:
                 adopted.snapshot(subject.splits, own).context()  # the method may refuse its setup
             self._device, self._stated_batch = adopted.network.device, batch_size is not None
             remarks = [*adopted.warnings, *[_AUGMENTED] * training.augmented]
+            remarks += data_warnings(subject.splits, scoring, by_epoch=scoring.every > 0)
             self._open(Archive(path), run, resume, remarks)
         self._hooks = [
             optimizer.register_step_pre_hook(_weakly(self._before_step)),
@@ -186,9 +190,11 @@ class Tracker:
                 recorder.record_final_measurements(history.snapshot)
                 history.save()
                 recorder.record_final_scores(["last", *recorder.best], history.snapshot, {})
-            if self.run.status != "diverged":
+            if self.run.status == "diverged":
+                recorder.record_final_scores((), history.snapshot, {})
+            else:
                 self.run.status = "finished"
-                history.save()
+            history.save()
         for hook in self._hooks:
             hook.remove()
         return self.run

@@ -9,8 +9,9 @@ import numpy as np
 
 from pacrobust.config.settings import Augmentation
 from pacrobust.core.data import Data, Split
+from pacrobust.core.data_warnings import LEAK_SHARE, count_shared
 from pacrobust.core.interfaces import Dataset
-from pacrobust.core.splits import check_split, make_splits
+from pacrobust.core.splits import check_split, make_splits, require_training
 from pacrobust.errors import MissingDataError, explain
 from pacrobust.testing import effects
 from pacrobust.testing.case import Case, Checks
@@ -18,17 +19,16 @@ from pacrobust.testing.offline import OfflineDatasets
 from pacrobust.testing.verdicts import FaultError
 
 _GENERATOR = "Shuffle with a generator of your own, such as np.random.RandomState(0)."
-# Published datasets have a few duplicates.
-_LEAK_SHARE = 0.01
 
 
 def _ranges(case: Case[Dataset]) -> None:
     data, dataset = _data(case), case.subject
-    spec = make_splits(
+    splits = make_splits(
         data, train_size=dataset.train_size, test_size=dataset.test_size, validation=None
-    ).spec
+    )
+    require_training(splits)
     for name, split in _splits(data).items():
-        check_split(split, spec, f"The {name} split")
+        check_split(split, splits.spec, f"The {name} split")
     if data.train.images.dtype == np.uint8 and all(c.max() <= 1 for c in data.train.chunks()):
         raise FaultError("Its uint8 pixels never exceed 1, so all is black. Scale them to 255.")
 
@@ -54,11 +54,11 @@ def _description(case: Case[Dataset]) -> None:
 
 def _separation(case: Case[Dataset]) -> None:
     data = _data(case)
-    trained, groups = set(_hashes(data.train)), data.train.read_groups()
+    groups = data.train.read_groups()
     for name, split in (("validation", data.validation), ("test", data.test)):
         if split is None:
             continue
-        if (shared := sum(each in trained for each in _hashes(split))) > _LEAK_SHARE * len(split):
+        if (shared := count_shared(split, data.train)) > LEAK_SHARE * len(split):
             raise FaultError(
                 f"{shared} of {len(split)} {name} images are training images too, so scores would "
                 "be too high. Put each image into one split."
@@ -104,10 +104,6 @@ def _splits(data: Data) -> dict[str, Split]:
 def _identity(data: Data) -> object:
     fingerprints = {name: split.fingerprint() for name, split in _splits(data).items()}
     return fingerprints, data.classes, data.normalization
-
-
-def _hashes(split: Split) -> list[int]:
-    return [hash(image.tobytes()) for chunk in split.chunks() for image in chunk]
 
 
 CHECKS: Checks[Dataset] = {

@@ -1,7 +1,7 @@
 """A user's arrays or tables."""
 
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,27 +33,30 @@ class Arrays(OwnDataset):
         None, "Position of the channel axis in pixel arrays. Unset: the axis of size 1, 3 or 4."
     )
 
-    def collect(self) -> Collection:
+    def collect(self, stated: Sequence[str]) -> Collection:
         if self.path.is_dir() or self.path.suffix.lower() in (".parquet", ".pq"):
-            return self._from_tables()
+            return self._from_tables(stated)
         if self.path.suffix.lower() == ".npz" or zipfile.is_zipfile(self.path):
-            return self._from_arrays(Npz(self.path))
+            return self._from_arrays(Npz(self.path), stated)
         with reading(self.path):
             if self.path.suffix.lower() in (".h5", ".hdf5") or h5py.is_hdf5(self.path):
-                return self._from_arrays(Hdf5(self.path))
+                return self._from_arrays(Hdf5(self.path), stated)
         raise pr.InputError(
             f"{self.path} is not an .npz, HDF5 or Parquet file. Save one with "
             "`np.savez(path, images=images, labels=labels)`."
         )
 
-    def _from_arrays(self, file: Npz | Hdf5) -> Collection:
+    def _from_arrays(self, file: Npz | Hdf5, stated: Sequence[str]) -> Collection:
         self._refuse_decoding_options()
         present = file.names()
         splits = keys.sort_keys(present, self.path)
         raw = {roles["labels"]: file.read(roles["labels"]) for roles in splits.values()}
         names = [_text(file.read(key)).tolist() for key in present if key.lower() in keys.CLASSES]
         columns, classes = encode_labels(
-            [to_labels(values, f"'{key}' in {self.path}") for key, values in raw.items()],
+            [
+                to_labels(values, f"'{key}' in {self.path}", names[0] if names else stated)
+                for key, values in raw.items()
+            ],
             names[0] if names else None,
             self.path,
         )
@@ -68,9 +71,10 @@ class Arrays(OwnDataset):
     def _split(self, file: Npz | Hdf5, roles: Mapping[str, str], labels: NDArray[Any]) -> pr.Split:
         def decode() -> Iterator[pr.Split]:
             with file.stack(roles["images"]) as stack:
-                yield from stack.pieces(self.layout)
+                yield from stack.pieces(self.layout, pixel_range=self._scale)
 
-        images = cached(self.path, ["arrays", roles["images"], self.layout], [self.path], decode)
+        recipe = ["arrays", roles["images"], self.layout, *self._scaling()]
+        images = cached(self.path, recipe, [self.path], decode)
         groups = _text(file.read(roles["groups"])) if "groups" in roles else None
         for role, column in (("labels", labels), ("groups", groups)):
             if column is not None and len(column) != len(images):
@@ -80,8 +84,8 @@ class Arrays(OwnDataset):
                 )
         return pr.Split(images.images, labels, groups)
 
-    def _from_tables(self) -> Collection:
-        rows = read_rows(self.path)
+    def _from_tables(self, stated: Sequence[str]) -> Collection:
+        rows = read_rows(self.path, stated)
         table, column = rows.table, rows.image_column
         if table.is_encoded(column):
             decoded = cached(
@@ -94,7 +98,7 @@ class Arrays(OwnDataset):
             kept = decoded.read_labels()
         else:
             self._refuse_decoding_options()
-            recipe = ["arrays", column, self.layout]
+            recipe = ["arrays", column, self.layout, *self._scaling()]
             decoded = cached(self.path, recipe, table.files, lambda: self._pixels(table, column))
             kept = np.arange(len(decoded))
         groups = None if rows.groups is None else rows.groups[kept]
@@ -103,7 +107,8 @@ class Arrays(OwnDataset):
 
     def _pixels(self, table: Table, column: str) -> Iterator[pr.Split]:
         for block in table.arrays(column):
-            yield from Stack.of_array(f"'{column}' in {self.path}", block).pieces(self.layout)
+            stack = Stack.of_array(f"'{column}' in {self.path}", block)
+            yield from stack.pieces(self.layout, pixel_range=self._scale)
 
     def _refuse_decoding_options(self) -> None:
         if self.size or self.channels:

@@ -1,5 +1,6 @@
 """Files of further images for semi-supervised training."""
 
+import functools
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import pacrobust as pr
-from pacrobust_builtin.datasets.files.cache import cached
+from pacrobust_builtin.datasets.files.cache import cached, stamp
 from pacrobust_builtin.datasets.files.messages import log, some
 from pacrobust_builtin.datasets.formats.npz import Npz
 from pacrobust_builtin.datasets.formats.pickles import read_pickle
@@ -29,6 +30,12 @@ def read_pool(path: Path) -> pr.Split:
     """
     if not path.is_file():
         raise pr.MissingDataError(f"There is no pool at {path}. Put there {_FORMATS}.")
+    return _read(path.absolute(), stamp(path))
+
+
+@functools.lru_cache(maxsize=2)
+def _read(path: Path, _stamp: object) -> pr.Split:
+    """The runs of a suite share one split, and with it what was found on reading it."""
     if path.suffix.lower() != ".npz" and not zipfile.is_zipfile(path):
         return cached(path, ["pool"], [path], lambda: _from_pickle(path))
     keys = Npz(path).names()

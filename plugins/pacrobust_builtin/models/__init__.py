@@ -3,6 +3,7 @@
 from pacrobust import Entry, hookimpl
 
 _MODELS = (
+    ("dm-wrn", "dm_wrn:DmWrn", "The WideResNet of DM-Improves-AT and of Gowal et al."),
     ("mlp", "mlp:Mlp", "Fully connected ReLU network"),
     ("preact-resnet", "preact_resnet:PreActResNet", "Pre-activation ResNet of any size"),
     ("preact-resnet18", "preact_resnet18:PreActResNet18", "PreActResNet-18, 11M parameters"),

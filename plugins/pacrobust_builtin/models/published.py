@@ -10,6 +10,11 @@ _BLOCK_PARTS = {
     "bn2": "norm2",
     "shortcut.0": "downsample.conv",
     "convShortcut": "downsample.conv",
+    "batchnorm_0": "norm1",
+    "batchnorm_1": "norm2",
+    "conv_0": "conv1",
+    "conv_1": "conv2",
+    "shortcut": "downsample.conv",
 }
 
 
@@ -31,12 +36,22 @@ def preact_resnet_keys(keys: Sequence[str], *, final_norm: bool) -> dict[str, st
 
 def wrn_keys(keys: Sequence[str]) -> dict[str, str | None]:
     """Translate the WideResNets of TRADES, Rice et al. and RobustBench."""
+    if "init_conv.weight" in keys:
+        raise pr.InputError("These weights are of DeepMind's WideResNet. Use --model dm-wrn.")
     ends = {"conv1": "stem.conv", "bn1": "norm", "fc": "head.fc"}
     block = r"block(\d+)\.layer\.(\d+)\.(.+)"
     return {
         key: None if key.startswith("sub_block1.") else _translated(key, block, ends)
         for key in keys
     }
+
+
+def dm_wrn_keys(keys: Sequence[str]) -> dict[str, str | None]:
+    """Translate the WideResNets of DM-Improves-AT, and RobustBench's `DMWideResNet`."""
+    ends = {"init_conv": "stem.conv", "batchnorm": "norm", "logits": "head.fc"}
+    names = {key: _translated(key, r"layer\.(\d+)\.block\.(\d+)\.(.+)", ends, 0) for key in keys}
+    strided = r"^(stages\.[12]\.blocks\.0\.conv1)\.weight"
+    return {k: k if k == n else re.sub(strided, r"\1.conv.weight", n) for k, n in names.items()}
 
 
 def resnet_keys(keys: Sequence[str]) -> dict[str, str | None]:
@@ -46,9 +61,10 @@ def resnet_keys(keys: Sequence[str]) -> dict[str, str | None]:
     }
 
 
-def _translated(key: str, block: str, ends: dict[str, str]) -> str:
+def _translated(key: str, block: str, ends: dict[str, str], first_stage: int = 1) -> str:
     layer, _, tensor = key.rpartition(".")
     if match := re.fullmatch(block, layer):
         stage, position, part = match.groups()
-        return f"stages.{int(stage) - 1}.blocks.{position}.{_BLOCK_PARTS.get(part, part)}.{tensor}"
+        stage, part = int(stage) - first_stage, _BLOCK_PARTS.get(part, part)
+        return f"stages.{stage}.blocks.{position}.{part}.{tensor}"
     return f"{ends[layer]}.{tensor}" if layer in ends else key

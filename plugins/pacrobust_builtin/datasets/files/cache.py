@@ -90,10 +90,11 @@ def _digest(parts: Iterable[object]) -> str:
 def _state(origin: Path, sources: Sequence[Path]) -> str:
     # Relative names, so that a link to the folder shares its entries.
     folder = origin if origin.is_dir() else origin.parent
-    return _digest([_VERSION, *((os.path.relpath(path, folder), _stamp(path)) for path in sources)])
+    return _digest([_VERSION, *((os.path.relpath(path, folder), stamp(path)) for path in sources)])
 
 
-def _stamp(path: Path) -> tuple[int, ...]:
+def stamp(path: Path) -> tuple[int, ...]:
+    """Return what changes whenever a file's content does."""
     try:
         status = path.stat()
     except OSError:  # the decoder says what is wrong with it

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 import pacrobust as pr
 from pacrobust_builtin.datasets.files.limits import PIECE_BYTES
+from pacrobust_builtin.datasets.formats.scale import PixelRange, check_range, unit_floats
 
 Layout = Literal["channels-first", "channels-last"]
 Stream = IO[bytes] | io.BufferedIOBase
@@ -51,7 +52,10 @@ class Stack:
         return cls(name, shape, read)
 
     def pieces(
-        self, layout: Layout | None = None, labels: NDArray[Any] | None = None
+        self,
+        layout: Layout | None = None,
+        labels: NDArray[Any] | None = None,
+        pixel_range: PixelRange | None = None,
     ) -> Iterator[pr.Split]:
         """Yield the images with channels first, in uint8 or float32."""
         axis = self._channel_axis(layout)
@@ -63,7 +67,7 @@ class Stack:
         step = max(1, PIECE_BYTES // (4 * math.prod(self.shape[1:])))
         for start in range(0, count, step):
             stop = min(start + step, count)
-            block = self._pixels(self.read(start, stop))
+            block = self._pixels(self.read(start, stop), pixel_range)
             images = block[:, None] if axis is None else np.moveaxis(block, axis, 1)
             yield pr.Split(images, None if labels is None else labels[start:stop])
 
@@ -86,16 +90,12 @@ class Stack:
             )
         return "channels-first" if first else "channels-last"
 
-    def _pixels(self, block: NDArray[Any]) -> NDArray[Any]:
-        if block.dtype == np.uint8:
-            return block
+    def _pixels(self, block: NDArray[Any], stated: PixelRange | None) -> NDArray[Any]:
         if block.dtype.kind not in "biuf":
             raise pr.InputError(f"{self.name} holds {block.dtype}. Save uint8, or floats.")
         whole = block.dtype.kind in "iu"
-        low, high = block.min(), block.max()
-        if not 0 <= low <= high <= (255 if whole else 1):
-            raise pr.InputError(
-                f"{self.name} holds {block.dtype} values from {low:g} to {high:g}. Save integers "
-                "from 0 to 255 or floats from 0 to 1, and leave normalisation to `mean` and `std`."
-            )
-        return block.astype(np.uint8 if whole else np.float32)
+        scale = stated or (0, 255 if whole else 1)
+        check_range(block, scale, self.name)
+        if whole and scale == (0, 255):
+            return block.astype(np.uint8, copy=False)
+        return unit_floats(block, scale)

@@ -7,29 +7,30 @@ import os
 from collections import Counter
 from pathlib import Path
 
-import attrs
-
 import pacrobust as pr
 from pacrobust_builtin.datasets.files.messages import log, reading, some
-from pacrobust_builtin.datasets.own.listing import Item, normalized
+from pacrobust_builtin.datasets.own.listing import Item
+from pacrobust_builtin.datasets.own.spellings import cleaned
 
 _REQUIRED = ("path", "label")
 _COLUMNS = (*_REQUIRED, "split", "group")
 
 
 def list_csv(path: Path) -> list[Item]:
-    """List the rows. Paths are relative to the file; labels are numbers if all are digits."""
+    """List the rows. Paths are relative to the file."""
     with reading(path):
         text = _text(path)
         delimiter = max(",;\t", key=text.partition("\n")[0].count)
-        rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+        rows = csv.reader(
+            io.StringIO(text, newline=""), delimiter=delimiter, strict=True, skipinitialspace=True
+        )
         header = _header(next(rows, []), path)
         items = [_item(header, row, path, rows.line_num) for row in rows if "".join(row).strip()]
     if not items:
         raise pr.InputError(f"{path} lists no images. Add a row for each.")
     if twice := [name for name, count in Counter(item.path for item in items).items() if count > 1]:
         raise pr.InputError(f"{path} lists {some(twice)} more than once. Give each image one row.")
-    return _with_numbers(items)
+    return items
 
 
 def _text(path: Path) -> str:
@@ -65,12 +66,4 @@ def _item(header: list[str], row: list[str], path: Path, line: int) -> Item:
     if blank := [name for name, cell in cells.items() if not cell]:
         raise pr.InputError(f"Line {line} of {path} has no {some(blank)}. Fill it in.")
     image = path.parent / os.path.expanduser(cells["path"].replace("\\", "/"))  # noqa: PTH111 (Path's raises)
-    return Item(image, normalized(cells["label"]), cells.get("split", "train"), cells.get("group"))
-
-
-def _with_numbers(items: list[Item]) -> list[Item]:
-    """Read "2" and "10" as numbers, so that they sort as such. "007" stays a name."""
-    labels = {str(item.label) for item in items}
-    if all(text.isdecimal() and len(text) < 19 and str(int(text)) == text for text in labels):
-        return [attrs.evolve(item, label=int(item.label)) for item in items]
-    return items
+    return Item(image, cleaned(cells["label"]), cells.get("split", "train"), cells.get("group"))

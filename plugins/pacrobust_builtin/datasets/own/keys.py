@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import pacrobust as pr
 from pacrobust_builtin.datasets.files.messages import log, some
-from pacrobust_builtin.datasets.own.splitting import SPLITS
+from pacrobust_builtin.datasets.own.split_names import SPLITS
 
 IMAGES = ("image", "images", "img", "imgs", "x", "data")
 LABELS = ("label", "labels", "y", "target", "targets")

@@ -1,6 +1,6 @@
 """Labels as people have them, made into class numbers from 0."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,14 @@ from numpy.typing import NDArray
 
 import pacrobust as pr
 from pacrobust_builtin.datasets.files.messages import log, some
+from pacrobust_builtin.datasets.own.spellings import cleaned, refuse_missing
 
 
-def to_labels(values: NDArray[Any], name: str) -> NDArray[Any]:
-    """Return one integer or text for each image, also from a column or from one-hot rows."""
+def to_labels(values: NDArray[Any], name: str, stated: Collection[str] = ()) -> NDArray[Any]:
+    """Return one integer or text for each image, also from a column or from one-hot rows.
+
+    A `stated` class is never taken for a missing value.
+    """
     if values.dtype.kind == "S":
         values = np.char.decode(values, "utf-8", "backslashreplace")
     if values.dtype.kind not in "biufU" or values.ndim not in (1, 2):
@@ -24,7 +28,10 @@ def to_labels(values: NDArray[Any], name: str) -> NDArray[Any]:
     if values.dtype.kind == "U":
         if (blank := np.flatnonzero(np.char.strip(values) == "")).size:
             raise pr.InputError(f"{name} is blank in rows {some(blank)}. Label those images.")
-        return values
+        distinct, positions = np.unique(values, return_inverse=True)
+        texts = np.array([cleaned(text) for text in distinct.tolist()], str)[positions]
+        refuse_missing(texts.tolist(), list(map(cleaned, stated)), name)
+        return texts
     usable = np.isfinite(values) & (values >= 0) & (values < 2.0**63)
     if (bad := values[~usable | (values != np.floor(values.astype(float)))]).size:
         raise pr.InputError(
@@ -54,7 +61,7 @@ def encode_labels(
                 *(source, some(f"{label} as {index}" for index, label in enumerate(distinct))),
             )
         return [np.searchsorted(distinct, column) for column in columns], tuple(names)
-    known = {name if text else index: index for index, name in enumerate(names)}
+    known = {cleaned(name) if text else index: index for index, name in enumerate(names)}
     if unknown := [label for label in distinct.tolist() if label not in known]:
         raise pr.InputError(
             f"{source} names {len(names)} classes, counted from 0, and the labels {some(unknown)} "

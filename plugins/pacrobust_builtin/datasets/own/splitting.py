@@ -11,38 +11,35 @@ from numpy.typing import NDArray
 
 import pacrobust as pr
 from pacrobust_builtin.datasets.files.messages import log, some
-
-SPLITS = {
-    "train": "train",
-    "training": "train",
-    "val": "validation",
-    "valid": "validation",
-    "validation": "validation",
-    "test": "test",
-    "testing": "test",
-}
-"""The split that each usual word means."""
+from pacrobust_builtin.datasets.own.split_names import settled, split_named
 
 
 def by_name(images: pr.Split, names: NDArray[Any], source: object) -> dict[str, pr.Split]:
     """Divide images by a column that names each one's split."""
-    words = np.char.lower(np.char.strip(names.astype(str)))
-    if unknown := sorted(set(words.tolist()) - SPLITS.keys()):
+    words, positions = np.unique(names.astype(str), return_inverse=True)
+    splits = [split_named(word) or "" for word in words.tolist()]
+    if unknown := [word for word, split in zip(words.tolist(), splits, strict=True) if not split]:
         raise pr.InputError(
             f"{source} has the splits {some(map(repr, unknown))}. Use train, val and test."
         )
-    meant = np.array([SPLITS[word] for word in words.tolist()])
+    meant = np.array([settled(split, set(splits)) for split in splits])[positions]
     return {name: images.take(np.flatnonzero(meant == name)) for name in set(meant.tolist())}
 
 
 def arrange(
     given: Mapping[str, pr.Split], classes: tuple[str, ...], test_share: float, source: object
 ) -> pr.Data:
-    """Return the given splits, with a test split if there was none, after checking them."""
+    """Return the given splits, with a test split if there was none, after checking them.
+
+    Test images alone get an empty training split.
+    """
     splits = dict(given)
-    if "train" not in splits:
-        raise pr.InputError(f"{source} has no training images. Add a split named train.")
     _check_groups(splits, source)
+    if list(splits) == ["train"] and test_share == 1:
+        splits = {"test": splits["train"]}
+    if "train" not in splits:
+        test = splits["test" if "test" in splits else "validation"]
+        return pr.Data(train=test.take(np.zeros(0, np.int64)), test=test, classes=classes)
     if "test" not in splits and "validation" in splits:
         splits["test"] = splits.pop("validation")
         log.warning(
@@ -81,10 +78,13 @@ def _hold_out(images: pr.Split, share: float, source: object) -> tuple[pr.Split,
     if not chosen:
         raise pr.InputError(
             f"{source} cannot be split: no class has two images of different groups. "
-            "Add images, or give a test split."
+            "Add images, give a test split, or set test_share = 1 to evaluate on them all."
         )
     test = np.isin(units, chosen)
-    log.info("%s has no test split: %s of its %s images become one.", source, test.sum(), len(test))
+    log.info(
+        "%s has no test split: %s of its %s images become one. With test_share = 1 all of them do.",
+        *(source, test.sum(), len(test)),
+    )
     return images.take(np.flatnonzero(~test)), images.take(np.flatnonzero(test))
 
 

@@ -1,5 +1,6 @@
 """A user's Parquet files, as one table with a label and a split for each row."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ class Rows:
     groups: NDArray[Any] | None
 
 
-def read_rows(path: Path) -> Rows:
+def read_rows(path: Path, stated: Sequence[str] = ()) -> Rows:
     """Read one file, perhaps with a column `split`, or a folder of files named for their splits."""
     parts = _tables_of(path) if path.is_dir() else {"train": Table((path,))}
     table = Table(tuple(file for part in parts.values() for file in part.files))
@@ -38,12 +39,14 @@ def read_rows(path: Path) -> Rows:
         )
     if unused := [name for name in table.columns() if name not in (images, labels, groups, split)]:
         log.warning("Ignored columns of %s: %s.", path, some(unused))
+    names = table.class_names(labels)
     raw = [
-        to_labels(part.read(labels), f"'{labels}' in {part.files[0]}") for part in parts.values()
+        to_labels(part.read(labels), f"'{labels}' in {part.files[0]}", names or stated)
+        for part in parts.values()
     ]
     if not all(map(len, raw)):
         raise pr.InputError(f"{path} has a split without rows. Remove or fill it.")
-    columns, classes = encode_labels(raw, table.class_names(labels), path)
+    columns, classes = encode_labels(raw, names, path)
     return Rows(
         table=table,
         image_column=images,
@@ -58,7 +61,7 @@ def _tables_of(folder: Path) -> dict[str, Table]:
     with reading(folder):
         sets = list(tables_in(folder).values())
         files = sorted(folder.glob("*.parquet"))
-    if len(sets) != 1 or "train" not in sets[0]:
+    if len(sets) != 1 or set(sets[0]) == {"extra"}:
         raise pr.InputError(
             f"{folder} does not hold one set of Parquet files named for their splits, such as "
             "train.parquet and test-00000-of-00001.parquet. Set `path` to their folder, to one "

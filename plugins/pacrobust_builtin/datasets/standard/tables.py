@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 
 import attrs
-import numpy as np
 
 import pacrobust as pr
 from pacrobust_builtin.datasets.files.cache import cached
@@ -87,7 +86,6 @@ class ParquetCopies:
     def _read(self, table: Table, images: str, labels: str) -> pr.Split:
         def decode() -> Iterator[pr.Split]:
             decoder = Decoder(channels=self.original.shape[0])
-            for picture, label in zip(table.pictures(images), table.read(labels), strict=True):
-                yield pr.Split(decoder(picture)[None], np.array([label]))
+            return decoder.labelled(table.pictures(images), table.read(labels))
 
         return cached(table.files[0], [self.original.name], table.files, decode)

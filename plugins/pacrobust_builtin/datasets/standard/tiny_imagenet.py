@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import attrs
-import numpy as np
 
 import pacrobust as pr
 from pacrobust_builtin.datasets.files.archives import open_zip
@@ -90,7 +89,7 @@ def _read(path: Path, classes: tuple[str, ...], split: str) -> pr.Split:
 
 
 def _decode(path: Path, folder: str, classes: tuple[str, ...]) -> Iterator[pr.Split]:
-    labels, decoder = {wnid: label for label, wnid in enumerate(classes)}, Decoder(channels=3)
+    known, labels = {wnid: label for label, wnid in enumerate(classes)}, []
     with _open(path) as tree:
         names = tree.names(folder)
         annotations = _annotations(tree) if _ANNOTATIONS in names else {}
@@ -99,14 +98,15 @@ def _decode(path: Path, folder: str, classes: tuple[str, ...]) -> Iterator[pr.Sp
             raise pr.InputError(f"{path} lacks {some(missing)}. Replace it with a whole copy.")
         for base, name in images:
             # Many scripts move the validation images into class folders.
-            wnid = annotations.get(base) or next((p for p in name.split("/") if p in labels), None)
-            if wnid not in labels:
+            wnid = annotations.get(base) or next((p for p in name.split("/") if p in known), None)
+            if wnid not in known:
                 raise pr.InputError(
                     f"{path / name} has no class of {_CLASSES}, by its folder or in "
                     f"{_ANNOTATIONS}. Remove it, or replace the dataset with a whole copy."
                 )
-            pixels = decoder(Picture(str(path / name), tree.read(name)))
-            yield pr.Split(pixels[None], np.array([labels[wnid]]))
+            labels.append(known[wnid])
+        pictures = (Picture(str(path / name), tree.read(name)) for _, name in images)
+        yield from Decoder(channels=3).labelled(pictures, labels)
 
 
 def _annotations(tree: _Tree) -> dict[str, str]:
