@@ -86,7 +86,7 @@ def pixel_scales(splits: Mapping[str, Split], survey: Surveyor) -> Iterator[str]
         )
     elif high - low < _NARROW:
         yield (
-            f"The pixels lie between {low:.3g} and {high:.3g}, a small part of the range from 0 to "
+            f"The pixels lie between {low:.4f} and {high:.4f}, a small part of the range from 0 to "
             "1 that a radius is measured in. Scale them, or state their scale as the dataset's "
             "pixel_range, such as [0, 4095] for 12 bits."
         )

@@ -63,3 +63,19 @@ REPARAMETRISED = {
     "weight norm": changed(nn.utils.weight_norm),
     "parametrised": changed(parametrizations.weight_norm),
 }
+
+
+class Around(nn.Module):
+    """A module with any forward function of its inner module and the images."""
+
+    def __init__(self, inner, function):
+        super().__init__()
+        self.inner, self.function = inner, function
+
+    def forward(self, images):
+        return self.function(self.inner, images)
+
+
+def convolutional():
+    layers = (nn.Conv2d(1, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten())
+    return nn.Sequential(*layers, nn.Linear(64, 2))

@@ -1,6 +1,7 @@
 """Networks under the key names that others publish their weights with."""
 
 import torch
+import torch.nn.functional as F
 from torch import nn
 
 
@@ -62,6 +63,41 @@ class Wide(nn.Module):
     def forward(self, x):
         x = self.block3.layer(self.block2.layer(self.block1.layer(self.conv1(x))))
         return self.fc(self.bn1(x).relu().mean((2, 3)))
+
+
+class DeepMindUnit(nn.Module):
+    def __init__(self, inputs, outputs, stride):
+        super().__init__()
+        self.batchnorm_0, self.batchnorm_1 = nn.BatchNorm2d(inputs), nn.BatchNorm2d(outputs)
+        self.conv_0 = nn.Conv2d(inputs, outputs, 3, stride, bias=False)
+        self.conv_1 = nn.Conv2d(outputs, outputs, 3, padding=1, bias=False)
+        self.shortcut = (
+            nn.Conv2d(inputs, outputs, 1, stride, bias=False) if inputs != outputs else None
+        )
+        self.margins = (2 - stride, 1) * 2
+
+    def forward(self, x):
+        active = F.silu(self.batchnorm_0(x))
+        inner = F.silu(self.batchnorm_1(self.conv_0(F.pad(active, self.margins))))
+        return self.conv_1(inner) + (self.shortcut(active) if self.shortcut else x)
+
+
+class DeepMind(nn.Module):
+    """DM-Improves-AT's WRN-16-2, without its normalisation."""
+
+    def __init__(self):
+        super().__init__()
+        self.init_conv, self.layer = nn.Conv2d(3, 16, 3, padding=1, bias=False), nn.ModuleList()
+        for inputs, outputs, stride in ((16, 32, 1), (32, 64, 2), (64, 128, 2)):
+            units = DeepMindUnit(inputs, outputs, stride), DeepMindUnit(outputs, outputs, 1)
+            self.layer.append(nn.ModuleDict({"block": nn.Sequential(*units)}))
+        self.batchnorm, self.logits = nn.BatchNorm2d(128), nn.Linear(128, 10)
+
+    def forward(self, x):
+        x = self.init_conv(x)
+        for group in self.layer:
+            x = group.block(x)
+        return self.logits(F.silu(self.batchnorm(x)).mean((2, 3)))
 
 
 def published(cls, **options):

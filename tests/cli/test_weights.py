@@ -19,7 +19,7 @@ from pacrobust.loading.keys import match
 from pacrobust.loading.opening import open_target
 from pacrobust.loading.request import Request
 from pacrobust.training.trainer import Trainer
-from tests.cli.published import PreAct, Wide, published
+from tests.cli.published import DeepMind, PreAct, Wide, published
 from tests.small import bench
 
 CIFAR = pr.Spec(channels=3, height=32, width=32, classes=10)
@@ -77,6 +77,7 @@ def run(tmp_path_factory):
         ),
         (Wide, {}, "wrn", {"depth": 16, "width": 2}),
         (Wide, {"unused": False, "width": 1}, "wrn", {"depth": 16, "width": 1}),
+        (DeepMind, {}, "dm-wrn", {"depth": 16, "width": 2}),
     ],
 )
 def test_published_weights_give_the_same_logits(cls, theirs, name, ours):
@@ -104,7 +105,7 @@ def test_an_unused_block_is_named_and_robustbenchs_constants_are_used(tmp_path):
     with torch.no_grad():
         expected = F.cross_entropy(network((images - 0.25) / 0.5), labels).item()
     assert json.loads(result.stdout)["clean"]["mean_loss"] == pytest.approx(expected, rel=1e-5)
-    assert "The file says that its normalisation is mean 0.25" in refusal(*given, *RAW)
+    assert "the normalisation to apply is mean 0.25" in refusal(*given, *RAW)
 
 
 def test_the_wrong_shortcut_is_never_silent(tmp_path):
@@ -288,6 +289,8 @@ def test_mistakes_with_a_file_are_explained(run, tmp_path):
         ("evaluate", ["--model", "wrn"], "knows its own model"),
         ("evaluate", RAW, "knows its own normalisation"),
         ("probe", ["--set", "train.epochs=9"], "does not use train.epochs"),
+        ("evaluate", ["--radius", "0.1", "--radius=0.2"], "given 0.1 and 0.2"),
+        ("probe", ["--set", "probe.density=1000000"], "past the limit"),
         ("probe", ["--top", "4"], "needs more than 4 batches"),
     ],
 )

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import pacrobust as pr
-from pacrobust.core.splits import make_splits
+from pacrobust.core.splits import make_splits, require_training
 from tests.small import random_split
 
 
@@ -72,3 +72,10 @@ def test_a_fingerprint_follows_the_content_and_not_the_storage():
     copied = pr.Split(np.asfortranarray(split.images[rows]), split.labels[rows].astype(np.int8))
     assert split.take(rows).fingerprint() == copied.fingerprint()
     assert copied.with_labels(np.array([1, 1, 1])).fingerprint() != copied.fingerprint()
+
+
+def test_test_images_alone_serve_everything_but_training():
+    splits = splits_of(data_of(random_split(30).take(np.zeros(0, int))))
+    assert (len(splits.train), len(splits.test), splits.warnings) == (0, 30, [])
+    with pytest.raises(pr.InputError, match="only `pacrobust evaluate`"):
+        require_training(splits)

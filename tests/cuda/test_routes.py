@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 from typer.testing import CliRunner
 
 import pacrobust as pr
 from pacrobust.cli.app import app
 from pacrobust.training.trainer import Trainer
+from tests.api import networks
+from tests.api.networks import Around
 from tests.cuda.running import CONVOLUTIONAL, assert_whole, bench
 from tests.measuring.samples import Chance, register
 from tests.small import same_weights, with_batch_norm, without_timings, write_suite
@@ -187,3 +190,14 @@ def test_a_tracker(tmp_path, cuda):
         tracker.end_epoch(loss)
     assert_whole(tracker.finish())
     assert [rows.rows for rows in tracker.run.measurements.values()] == [2]
+
+
+@pytest.mark.filterwarnings("ignore::pacrobust.RobustnessWarning")
+def test_a_squeezed_sigmoid_in_a_tuple_under_checkpointing(cuda):
+    def forward(inner, images):
+        logit = checkpoint(inner, images, use_reentrant=True).diff(dim=1)
+        return images.flatten(1), logit.sigmoid().squeeze()
+
+    model, data = Around(networks.linear(), forward), (networks.IMAGES[:33], networks.LABELS[:33])
+    score = pr.evaluate(model, data, radius=0.02, device="cuda")
+    assert score.robust.tolist() == networks.truly_robust(0.02, 1)[:33].tolist()

@@ -158,7 +158,7 @@ def test_a_rate_that_falls_once_an_epoch_is_not_stationary():
     [
         ("bound.loss_rise", "The loss of drawn weights", "drawn_risk"),
         ("bound.hessian_trace", "The estimated bound", "estimated_bound"),
-        ("measure.spectral_density", "The spectral density", "density_nodes"),
+        ("probing.spectral_density", "The spectral density", "density_nodes"),
     ],
 )
 def test_a_part_that_fails_costs_the_probe_nothing_else(

@@ -1,6 +1,8 @@
+import pacrobust as pr
 from pacrobust.storage import checkpoint
+from pacrobust.training.trainer import Trainer
 from tests.report.synthetic import tables
-from tests.small import bench, contents, without_timings
+from tests.small import bench, contents, faulty, without_timings
 
 
 def test_a_finished_run_is_skipped(tmp_path, finished):
@@ -37,3 +39,15 @@ def test_a_finished_run_gains_the_authors_protocol_and_each_table_names_its_own(
         "a custom protocol",
         "the AT-PR authors' protocol",
     ]
+
+
+def test_a_diverged_runs_best_is_scored_once_and_it_stays_diverged(tmp_path, stop_at):
+    run = bench(tmp_path, more=faulty("nan"), probe__every=0)["bad", 0]
+    assert (run.status, list(run.evaluation)) == ("diverged", ["best"])
+    snapshot = pr.load_snapshot(tmp_path / "out/bad-seed0", "best")
+    (batch,) = snapshot.batches("test")
+    expected = snapshot.network(batch.images).argmax(1) == batch.labels
+    assert run.evaluation["best"].clean.correct.tolist() == expected.tolist()
+    stop_at(Trainer, "take_step", 1, AssertionError("it trained again"))
+    again = bench(tmp_path, more=faulty("nan"), probe__every=0)["bad", 0]
+    assert without_timings(again) == without_timings(run)

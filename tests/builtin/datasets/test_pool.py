@@ -90,3 +90,14 @@ def test_a_bad_pool_is_explained(content, message, root):
 def test_a_missing_pool_is_missing_data(root):
     with pytest.raises(pr.MissingDataError, match=r"pool\.npz"):
         read_pool(root / "pool.npz")
+
+
+def test_runs_share_one_reading_of_a_pool_until_its_file_changes(root, monkeypatch):
+    np.savez(root / "pool.npz", image=np.zeros((4, 2, 2, 3), np.uint8))
+    before, reads, chunks = read_pool(root / "pool.npz").fingerprint(), [], pr.Split.chunks
+    monkeypatch.setattr(pr.Split, "chunks", lambda split: reads.append(1) or chunks(split))
+    again = read_pool(root / "pool.npz")
+    assert again.fingerprint() == before != again.with_labels(np.arange(4)).fingerprint()
+    assert not reads
+    np.savez(root / "pool.npz", image=np.ones((5, 2, 2, 3), np.uint8))
+    assert read_pool(root / "pool.npz").fingerprint() != before

@@ -35,7 +35,7 @@ def test_the_spare_images_get_the_labels_of_a_standard_run_which_trains_once(tmp
     assert len(trained) == 1
 
     bench(tmp_path, "teacher", method="standard", **QUIET)
-    teacher = pr.load_snapshot(tmp_path / "teacher/at-seed0", device="cpu")
+    teacher = pr.load_snapshot(tmp_path / "teacher/at-seed0", "last", device="cpu")
     expected = teacher.network(torch.from_numpy(teacher.splits.spare.read_images())).argmax(1)
     (labels,) = checkpoint.load(tmp_path / "out/at-seed0")["labels"].values()
     assert labels.tolist() == expected.tolist()

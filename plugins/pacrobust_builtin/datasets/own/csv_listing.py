@@ -2,10 +2,13 @@
 
 import csv
 import io
+import itertools
 import json
 import os
+import re
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import pacrobust as pr
 from pacrobust_builtin.datasets.files.messages import log, reading, some
@@ -19,12 +22,7 @@ _COLUMNS = (*_REQUIRED, "split", "group")
 def list_csv(path: Path) -> list[Item]:
     """List the rows. Paths are relative to the file."""
     with reading(path):
-        text = _text(path)
-        delimiter = max(",;\t", key=text.partition("\n")[0].count)
-        rows = csv.reader(
-            io.StringIO(text, newline=""), delimiter=delimiter, strict=True, skipinitialspace=True
-        )
-        header = _header(next(rows, []), path)
+        rows, header = _table(_text(path), path)
         items = [_item(header, row, path, rows.line_num) for row in rows if "".join(row).strip()]
     if not items:
         raise pr.InputError(f"{path} lists no images. Add a row for each.")
@@ -44,6 +42,21 @@ def _text(path: Path) -> str:
         ) from None
 
 
+def _table(text: str, path: Path) -> tuple[Any, list[str]]:
+    """Return the rows below the header, and the header. A title or `sep=` may precede it."""
+    lines = io.StringIO(text, newline="").readlines()
+    named = (
+        i for i, line in enumerate(lines) if set(_REQUIRED) <= set(re.split(r"\W", line.lower()))
+    )
+    above = next(named, 0)
+    if ignored := [repr(text) for line in lines[:above] if (text := line.strip(",;\t\r\n "))]:
+        log.warning("Ignored above the header of %s: %s.", path, some(ignored))
+    lines[:above] = [""] * above  # so that the lines keep their numbers
+    delimiter = max(",;\t", key="".join(lines[above : above + 1]).count)
+    rows = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
+    return rows, _header(next(itertools.islice(rows, above, None), []), path)
+
+
 def _header(cells: list[str], path: Path) -> list[str]:
     header = [cell.strip().lower() for cell in cells]
     if any(name not in header for name in _REQUIRED) or any(header.count(n) > 1 for n in _COLUMNS):
@@ -59,8 +72,9 @@ def _header(cells: list[str], path: Path) -> list[str]:
 def _item(header: list[str], row: list[str], path: Path, line: int) -> Item:
     if len(row) != len(header):
         raise pr.InputError(
-            f"Line {line} of {path} has {len(row)} cells, not {len(header)}. "
-            "Put quotes around a cell that holds the separator."
+            f"Line {line} of {path} has {len(row)} cells, not {len(header)}: "
+            f"{some(map(repr, row))}. Put quotes around a cell that holds the separator, or remove "
+            "a line that is no image."
         )
     cells = {name: cell.strip() for name, cell in zip(header, row, strict=True) if name in _COLUMNS}
     if blank := [name for name, cell in cells.items() if not cell]:

@@ -28,6 +28,8 @@ def cleaned(label: str) -> str:
     text = normalized(label).strip().strip("\u200b\ufeff")
     if quoted := _QUOTED.fullmatch(text):
         return cleaned(quoted[quoted.lastindex or 0]) or text
+    if text.isdecimal():  # also in another script, or full-width
+        return "".join(str(int(digit)) for digit in text)
     if _FLOAT.fullmatch(text):
         number = Decimal(text.replace(",", "."))
         return str(int(number)) if number == number.to_integral_value() else text
@@ -47,8 +49,8 @@ def refuse_missing(labels: Sequence[str], stated: Collection[str], source: objec
     missing = (counts.keys() & _MISSING | (doubtful if among_numbers else set())) - set(stated)
     if missing:
         raise pr.InputError(
-            f"In {source}, {sum(map(counts.get, missing)):,} images have the label "  # type: ignore[arg-type]
-            f"{some(map(repr, sorted(missing)))}, which stands for a missing value. Label or "
+            f"In {source}, the label {some(map(repr, sorted(missing)))} stands for a missing value "
+            f"({sum(counts[label] for label in missing):,} of {len(labels):,} images). Label or "
             "remove those images. If it is a class, list all the classes in the option `classes`."
         )
 
@@ -61,6 +63,9 @@ def warn_of_doubtful(classes: Sequence[str], source: object) -> None:
             "%s has the class %s. If that marks a missing label, remove those images.",
             *(source, some(map(repr, found))),
         )
+    texts = [name for name in classes if not name.lstrip("-").isdecimal() and name not in found]
+    if 0 < 2 * len(texts) < len(classes):
+        log.warning("The classes of %s are numbers, except %s.", source, some(map(repr, texts)))
     alike = defaultdict(list)
     for name in classes:
         alike[loosely(name) if len(name) > 1 or name.isdigit() else name].append(name)

@@ -1,6 +1,7 @@
 """Which split a name means."""
 
 import re
+import unicodedata
 
 SPLITS = {
     "train": "train",
@@ -25,7 +26,8 @@ _FILLER = r"(?:data|images?|imgs?|split)?(?:set)?"
 
 def split_named(name: str) -> str | None:
     """Return the split of a name that says nothing else, such as "Train set" or "test_data"."""
-    found = re.fullmatch(f"({'|'.join(_WORDS)}){_FILLER}", re.sub(r"[\W_]", "", name.lower()))
+    letters = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).lower())
+    found = re.fullmatch(f"({'|'.join(_WORDS)}){_FILLER}", letters)
     return _WORDS[found[1]] if found else None
 
 

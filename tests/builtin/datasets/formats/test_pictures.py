@@ -6,6 +6,7 @@ from PIL import Image
 
 import pacrobust as pr
 from pacrobust_builtin.datasets.formats.pictures import Decoder, Picture
+from tests import dataset_files as files
 
 RAMP = np.array([[0, 32768, 65535]], np.uint16)
 
@@ -86,3 +87,12 @@ def test_further_frames_are_not_dropped():
 def test_floats_outside_the_range_are_refused():
     with pytest.raises(pr.InputError, match="from 0 to 255"):
         decode(picture(np.float32([[0, 255]]), "TIFF"))
+
+
+def test_several_threads_keep_the_order_and_each_failure_in_its_place(monkeypatch):
+    monkeypatch.setattr("pacrobust_builtin.datasets.formats.pictures._cores", lambda: 3)
+    contents = [files.encode(np.full((1, 2, 2), shade, np.uint8)) for shade in range(60)]
+    contents[31] = b"no image"
+    found = [each for _, each in Decoder(channels=1).each(Picture("it", c) for c in contents)]
+    assert isinstance(found.pop(31), pr.InputError)
+    assert [int(each.max()) for each in found] == [*range(31), *range(32, 60)]

@@ -53,3 +53,15 @@ def test_given_names_fix_the_order():
     assert encode_labels([np.array(["a", "b"])], ["b", "a"], "it")[0][0].tolist() == [1, 0]
     with pytest.raises(pr.InputError, match="labels 2 are not among them"):
         encode_labels([np.array([1, 2])], ["b", "a"], "it")
+
+
+def test_padded_and_quoted_texts_in_arrays_are_one_class():
+    values = np.array(["cat ", "'cat'", "b'dog'", "dog"])
+    assert to_labels(values, "y").tolist() == ["cat", "cat", "dog", "dog"]
+
+
+def test_a_missing_value_in_an_array_of_texts_is_no_class_unless_stated():
+    values = np.array(["cat", "dog", np.nan])
+    with pytest.raises(pr.InputError, match=r"'nan' stands for a missing value \(1 of 3"):
+        to_labels(values, "y")
+    assert to_labels(values, "y", ["cat", "dog", "nan"])[2] == "nan"
