@@ -174,7 +174,7 @@ def test_a_tracker(tmp_path, cuda):
         optimizer,
         train=DATA,
         validation=(1 - DATA[0], DATA[1]),
-        test=DATA,
+        test=(DATA[0].flip(2), DATA[1]),
         radius=0.05,
         batch_size=40,
         method="fgsm-at",

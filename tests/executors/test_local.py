@@ -110,7 +110,7 @@ def test_any_one_damaged_file_is_rebuilt(rig, name, how):
     shutil.copytree(rig.alone, rig.out)
     damage(rig.out / "a-seed0" / name, how)
     if name == "results.h5":
-        with pytest.warns(UserWarning, match="damaged.*rebuild it"):
+        with pytest.warns(UserWarning, match="damaged.*rebuilds it"):
             assert list(pr.load(rig.out)) == [("b", 0)]
     assert rig.command().exit_code == 0
     rig.assert_as_alone()

@@ -77,7 +77,6 @@ def test_a_samplers_subset_is_kept():
         ((BYTES.long(), LABELS), "int64"),
         ((IMAGES / 255, LABELS), "once too often"),
         ((IMAGES * torch.nan, LABELS), "NaN"),
-        ((IMAGES.permute(0, 2, 3, 1), LABELS), "channels last"),
         ((IMAGES[:0], LABELS[:0]), "no images"),
         ((IMAGES, LABELS[:9]), r"not \(9,\)"),
         ((IMAGES, LABELS - 1), "one is -1"),

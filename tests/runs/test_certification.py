@@ -79,10 +79,11 @@ class NotANumber(pr.Method):
         return batch.cross_entropy(model(batch.images)) * float("nan")
 
 
-def test_a_certificate_that_diverges_leaves_the_run_finished(tmp_path, capsys):
+def test_a_diverged_certificate_fails_the_call_but_not_the_stored_run(tmp_path, capsys):
     pr.registry.register("method", "not-a-number", NotANumber)
     run = bench(tmp_path, certify=TABLE | {"method": "not-a-number"}, **SHORT)["at", 0]
-    assert (run.status, run.certificates) == ("finished", {})
+    assert (run.status, run.certificates) == ("failed", {})
+    assert pr.load(tmp_path / "out")["at", 0].status == "finished"
     assert "There is no certificate" in capsys.readouterr().err
     assert not list((tmp_path / "out").rglob("certificate-*"))
 

@@ -1,5 +1,6 @@
 import pytest
 
+import pacrobust as pr
 from pacrobust.storage.folder import folder_name
 from tests.small import bench, without_timings
 
@@ -17,8 +18,8 @@ def test_results_whose_checkpoints_were_deleted_are_never_overwritten(tmp_path, 
     for path in (tmp_path / "out/at-seed0").glob("*.pt"):
         path.unlink()
     assert bench(tmp_path)["at", 0].status == "finished"
-    again = bench(tmp_path, evaluate__attacks=["fgsm"])["at", 0]
-    assert without_timings(again) == without_timings(finished)
+    assert bench(tmp_path, evaluate__attacks=["fgsm"])["at", 0].status == "failed"
+    assert without_timings(pr.load(tmp_path / "out")["at", 0]) == without_timings(finished)
 
 
 @pytest.mark.parametrize("name", ["../up", "/etc/x", "..", "a\\b", "a:b*", "é 名"])

@@ -62,7 +62,7 @@ def test_an_ambiguous_layout_is_asked_for(saved, root, load):
     [
         (keras(IMAGES.astype(float)), r"float64 values from \d+ to 2\d\d"),
         (keras(IMAGES / 128 - 1), "values from -1"),
-        (keras(IMAGES * np.nan), "nan"),
+        (keras(IMAGES * np.nan), "NaN"),
         (keras(IMAGES.astype(np.uint16) * 256), "uint16 values"),
         (keras(IMAGES.reshape(6, -1)), r"shape \(6, 105\)"),
         (keras(IMAGES, LABELS[:5]), "6 images but 'y_t.*' has 5"),

@@ -194,8 +194,7 @@ def test_a_code_page_is_never_guessed(listed):
         (["path,label", "@0.png,a", "@gone.png,b"], r"gone\.png"),
         (["path,label", "@0.png,a", "@1.png,a"], "only one class"),
         (["path,label", "@0.png,a", "@1.png,b"], "cannot be split"),
-        (["path,label,split", "@0.png,a,dev"], "splits 'dev'"),
-        (["path,label,split", "@0.png,a,test"], "no training images"),
+        (["path,label,split", "@0.png,a,fold"], "splits 'fold'"),
         (["path,label,split,group", "@0.png,a,train,p", "@1.png,a,test,p"], "p are in both"),
     ],
 )

@@ -14,7 +14,7 @@ def data_with(**changes):
 @pytest.mark.parametrize(
     ("changes", "name", "phrase"),
     [
-        ({"train": split(0, scale=255)}, "ranges and labels", "Divide by 255"),
+        ({"train": split(0, scale=255)}, "ranges and labels", "divide by 255"),
         ({"test": split(1, first=1)}, "ranges and labels", "need 0 to 1"),
         ({"extra": {"more": split(2, scale=-1)}}, "ranges and labels", "The more split"),
         ({"train": split(0, first=1), "classes": tuple("abc")}, "description", "from 0"),
