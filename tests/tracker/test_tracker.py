@@ -235,6 +235,17 @@ def test_a_diverged_run_keeps_its_history(tmp_path):
     assert load_file(tmp_path / "last.safetensors")["0.weight"].isfinite().all()
 
 
+def test_a_diverged_runs_best_is_scored(tmp_path):
+    script = Script().track(tmp_path).train(1)
+    right = script.model.eval()(TEST[0]).argmax(1) == TEST[1]
+    nn.init.constant_(script.model[0].weight, math.nan)
+    with pytest.warns(RuntimeWarning, match="diverged in epoch 1"):
+        script.train(1).tracker.finish()
+    run = pr.load(tmp_path)["mine", 0]
+    assert (run.status, list(run.evaluation)) == ("diverged", ["best"])
+    assert run.evaluation["best"].clean.correct.tolist() == right.tolist()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

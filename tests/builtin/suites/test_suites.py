@@ -69,6 +69,8 @@ def test_cifar10_full_cut_down_trains_and_probes_preact_resnet18(tmp_path, real_
         "probe.top": 1,
         "probe.batches": 1,
         "probe.noise_batches": 2,
+        "probe.trace_vectors": 2,
+        "probe.draws": 2,
         "probe.estimator.max_products": 3,
         "evaluate.validation": 0,
         "evaluate.train_size": 2,
