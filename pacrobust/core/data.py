@@ -13,6 +13,7 @@ from pacrobust.config.settings import Augmentation
 from pacrobust.errors import InputError
 
 _CHUNK_BYTES = 1 << 22
+_FEW_VALUES = 16  # at 8 bits, distinct points in fewer dimensions coincide
 
 
 @attrs.frozen(eq=False)
@@ -21,7 +22,7 @@ class Survey:
 
     Attributes:
         digest: SHA-256 of all of them, to be copied and continued.
-        hashes: Of each image at 8 bits. They compare only within one process.
+        hashes: Of each image at 8 bits, unless it has few values. They hold within one process.
         lowest: Each image's darkest pixel, with white as 1.
         highest: Its brightest.
     """
@@ -147,7 +148,8 @@ def survey(split: Split) -> Survey:
             rows, white = chunk.reshape(len(chunk), -1), 255 if chunk.dtype == np.uint8 else 1
             ranges.append(np.array([rows.min(1), rows.max(1)]) / white)
             with np.errstate(invalid="ignore"):  # of NaN, which `check_split` refuses
-                levels = rows if white == 255 else np.rint(rows * 255).astype(np.uint8)
+                exact = white == 255 or rows.shape[1] < _FEW_VALUES
+                levels = rows if exact else np.rint(rows * 255).astype(np.uint8)
             hashes += [hash(row.tobytes()) for row in levels]
         known[key] = Survey(digest, np.array(hashes, np.int64), *np.concatenate(ranges, axis=1))
     return known[key]

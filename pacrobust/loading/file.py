@@ -29,7 +29,7 @@ from pacrobust.loading.examples import Examples
 from pacrobust.loading.factories import Factory, names_factory
 from pacrobust.loading.keys import OTHER_CLASSES, Matched, listed, match
 from pacrobust.loading.module import adopt
-from pacrobust.loading.normalization import stated_normalization
+from pacrobust.loading.normalization import in_words, stated_normalization
 from pacrobust.loading.request import Request
 from pacrobust.loading.restoring import Restorer
 from pacrobust.loading.state_dicts import WeightsFile, read_weights
@@ -53,13 +53,20 @@ def open_file(request: Request, progress: Progress | None = None) -> Target:
     module, matched = _loaded(config.model, file, splits)
     if matched.ignored:
         log.info("Ignoring weights that the network never uses: %s.", listed(matched.ignored))
+    # Only the user knows whether their own code normalises.
+    doubtful = matched.wrapped and isinstance(config.model, Factory)
     normalization = stated_normalization(
         request.normalization,
-        file.normalization or matched.normalization,
+        None if doubtful and request.normalization == "none" else matched.normalization,
         splits.data.normalization,
         splits.spec.channels,
     )
     network, warnings = _network(config.model, module, normalization, splits, device)
+    if doubtful and request.normalization is None:
+        warnings.append(
+            f"The file's normalisation ({in_words(normalization)}) is applied before your model. "
+            "If the model normalises by itself, add --normalization none."
+        )
 
     def load(model: Model) -> Network:
         if model is config.model:
@@ -129,7 +136,7 @@ def _the_one_that_fits(
 def _loaded(model: Model, file: WeightsFile, splits: Splits) -> tuple[nn.Module, Matched]:
     with Streams(0, torch.device("cpu")).as_global("initialisation"):
         module = model.build(splits.spec)
-    matched = match(file.tensors, module, model.translate_keys)
+    matched = match(file.tensors, module, model.translate_keys, file.normalization)
     module.load_state_dict(matched.weights)
     return module, matched
 

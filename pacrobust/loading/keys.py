@@ -34,17 +34,25 @@ class Matched:
         weights: A whole state dict for the module.
         ignored: The file's keys that the model says are never used.
         normalization: What is left to apply, if the file's or the module's constants show it.
+        wrapped: Whether that is a wrapper's, which the module may have in its code as well.
     """
 
     weights: dict[str, Tensor]
     ignored: list[str]
     normalization: Normalization | None
+    wrapped: bool
 
 
 def match(
-    tensors: Mapping[str, Tensor], module: nn.Module, translate: Translation = lambda _: {}
+    tensors: Mapping[str, Tensor],
+    module: nn.Module,
+    translate: Translation = lambda _: {},
+    stated: Normalization | None = None,
 ) -> Matched:
-    """Match a file's keys to a module's, through wrappers' prefixes and the model's translation."""
+    """Match a file's keys to a module's, through wrappers' prefixes and the model's translation.
+
+    `stated` is the normalisation that the file's description puts before all of its tensors.
+    """
     wanted = module.state_dict()
     if tensors.keys() == wanted.keys():
         places, given = {key: key for key in wanted}, dict(tensors)
@@ -63,7 +71,9 @@ def match(
     left = {k: t for k, t in given.items() if k not in (*used, *ignored)}
     left = {key: tensor for key, tensor in left.items() if not key.endswith(_COUNTERS)}
     _drop_copies(left, {key.removeprefix(prefix): given[key] for key in used})
-    normalization = _take_normalization(left)
+    raw = stated is None or normalization_equals(stated, Normalization())
+    wrapper = _take_normalization(left) if raw else None
+    normalization = wrapper or stated
     lacking = {key: buffer for key, buffer in module.named_buffers() if key in wanted}
     lacking = {key: buffer for key, buffer in lacking.items() if key not in weights}
     if own := _take_normalization(rest := dict(lacking)):
@@ -75,7 +85,7 @@ def match(
         weights |= {key: buffer for key, buffer in lacking.items() if key not in rest}
         normalization = Normalization()
     _check_fit(weights, wanted, list(left))
-    return Matched(weights, ignored, normalization)
+    return Matched(weights, ignored, normalization, wrapped=bool(wrapper and not own))
 
 
 def normalization_equals(first: Normalization, second: Normalization) -> bool:

@@ -130,7 +130,6 @@ def adopt(
     place = devices.select(device) if device else device_of(model)
     own = next((p.dtype for p in model.parameters() if p.is_floating_point()), torch.float32)
     wide = torch.float64 if own == torch.float64 else torch.float32
-    classes = classes or max(2, int(examples.split.read_labels().max()) + 1)
     order = [_CHANNELS_LAST.format(examples.shape)] * examples.look_channels_last
     for dtype in dict.fromkeys((wide, own)):
         clone = private_copy(model) if dtype == own else private_copy(model).to(dtype)
@@ -179,16 +178,17 @@ def _check_module(model: object) -> None:
             raise InputError(f"The model's {name} has no values yet. Load or initialise it.")
 
 
-def _trial(network: Network, split: Split, classes: int) -> Tensor:
+def _trial(network: Network, split: Split, classes: int | None) -> Tensor:
     """Give the network its readout, and return its logits for a few images."""
     images = to_unit_range(torch.from_numpy(split.read_images(slice(_TRIAL_IMAGES))))
     images = torch.cat([images, 1 - images]).to(network.device)
+    reached = max(2, int(split.read_labels().max()) + 1)
     with (
         torch.no_grad(),
         true_float32(network.device),
         Streams(0, network.device).as_global("trial"),
     ):
-        network.readout = find_readout(network, images, classes)
+        network.readout = find_readout(network, images, classes or reached, or_more=not classes)
         return network.forward(images)
 
 

@@ -2,7 +2,8 @@
 
 from torch.utils.data import DataLoader
 
-from pacrobust.core.data_warnings import LEAK_SHARE, count_shared
+from pacrobust.core.data import Split
+from pacrobust.core.data_warnings import LEAK_SHARE
 from pacrobust.core.splits import Splits
 from pacrobust.errors import InputError
 from pacrobust.loading.examples import Examples, UserData
@@ -34,10 +35,15 @@ def splits_of(
     given = {"train": train, "validation": validation, "test": test}
     splits = adopted.splits(**{name: each.split for name, each in given.items() if each})
     held = splits.validation
-    shared = count_shared(held, test.split)
+    shared = len(_images(held) & _images(test.split)) if len(held) else 0
     if shared > LEAK_SHARE * len(held):
         raise InputError(
             f"{shared} of the {len(held)} validation images are test images, so `best` would be "
             "chosen on test. Hold out training images, or leave validation out."
         )
     return splits
+
+
+def _images(split: Split) -> set[int]:
+    """An error takes exact copies. Those at 8 bits get a warning."""
+    return {hash(image.tobytes()) for chunk in split.chunks() for image in chunk}

@@ -108,6 +108,23 @@ def test_an_unused_block_is_named_and_robustbenchs_constants_are_used(tmp_path):
     assert "the normalisation to apply is mean 0.25" in refusal(*given, *RAW)
 
 
+def test_a_wrappers_constants_never_normalise_twice_in_silence(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "from torch import nn\nfrom torchvision.transforms import Normalize\n"
+        "def build():\n"
+        "    net = nn.Sequential(nn.Flatten(), nn.Linear(64, 10))\n"
+        "    return nn.Sequential(Normalize(0.25, 0.5), net)\n"
+    )
+    layer, (images, labels) = nn.Linear(64, 10), digits()
+    constants = {"0.mean": torch.tensor([0.25]), "0.std": torch.tensor([0.5])}
+    file = saved(tmp_path, layer.state_dict(prefix="1.1.") | constants)
+    given = ["evaluate", file, "--model", f"{tmp_path}/own.py:build", "--dataset", "digits"]
+    given += ["--set", "evaluate.attacks=[]"]
+    assert "add --normalization none" in " ".join(invoke(*given).output.split())
+    expected = F.cross_entropy(layer((images.flatten(1) - 0.25) / 0.5), labels).item()
+    assert document(*given, *RAW)["clean"]["mean_loss"] == pytest.approx(expected, rel=1e-5)
+
+
 def test_the_wrong_shortcut_is_never_silent(tmp_path):
     network = published(PreAct, widths=(8, 16), depth=1, channels=1, raw=True, norm=False)
     file = saved(tmp_path, network.state_dict())

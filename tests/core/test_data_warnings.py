@@ -33,6 +33,10 @@ def test_copies_are_counted_in_any_number_type():
     assert "20 of the 200 test images are also training images" in found
 
 
+def test_distinct_points_in_a_plane_are_no_copies():
+    assert said(*(random_split(5000, (1, 1, 2), seed=seed) for seed in (0, 1))) == ""
+
+
 def test_validation_leaks_through_oversampling_or_by_being_the_test_split():
     assert "validation images are also training" in said(TRAIN.take(np.arange(300) % 60))
     assert "200 of the 200 test images are also validation" in said(held=TEST)

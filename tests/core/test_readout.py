@@ -7,13 +7,14 @@ import torch
 from torch import nn
 
 import pacrobust as pr
+from pacrobust.core.readout import find_readout
 from tests.api.networks import DATA, IMAGES, LABELS, PGD, Around, linear, truly_robust
 from tests.small import bench
 
 Pair = collections.namedtuple("Pair", "aux logits")
 OUTPUTS = {
-    "features after": lambda z, x: (z, x.flatten(1)),
-    "features before": lambda z, x: [x.flatten(1), None, z],
+    "a map after": lambda z, x: (z, x),
+    "a map before": lambda z, x: [x, None, z],
     "a dictionary": lambda z, x: {"map": x, "out": z},
     "by name": lambda z, x: {"aux": -z, "logits": z},
     "a named tuple": lambda z, x: Pair(-z, z),
@@ -46,6 +47,9 @@ def test_any_output_gives_the_same_verdicts(kind):
         (lambda z, x: z.diff(dim=1).sigmoid().view(-1), "returns probabilities"),
         (lambda z, x: z.softmax(1)[:, 1], "returns probabilities"),
         (lambda z, x: (z, -z), r"output\[0\] is scored"),
+        # The labels may be of only some classes, so the wider output could be the logits.
+        (lambda z, x: (z, x.flatten(1)), r"output\[0\] is scored"),
+        (lambda z, x: (x.flatten(1), z), r"output\[1\] is scored"),
     ],
 )
 def test_a_choice_that_could_be_wrong_is_said(output, phrase):
@@ -107,3 +111,14 @@ def test_a_model_that_squeezes_trains_on_a_last_batch_of_one_image(tmp_path):
         assert (run.status, run.provenance["steps_per_epoch"]) == ("finished", 2)
         weights.append(pr.load_snapshot(tmp_path / f"{squeezes}/at-seed0").model.state_dict())
     torch.testing.assert_close(*weights)
+
+
+@pytest.mark.parametrize("extra", [lambda x: x.flatten(1), lambda x: x.flatten(1)[:, :2]])
+def test_what_a_model_adds_in_training_mode_is_never_taken_for_its_logits(extra):
+    model = returning(lambda z, x: (extra(x), z) if model.training else z)
+    readout = find_readout(model.eval(), IMAGES, 2)
+    if extra(IMAGES).shape[1] == 2:
+        with pytest.raises(pr.InputError, match="in training mode too"):
+            readout(model.train(), IMAGES)
+    else:
+        assert torch.equal(readout(model.train(), IMAGES), linear()(IMAGES))

@@ -72,7 +72,7 @@ def hessian_of(build, method="pgd-at", statistics="batch", images=14, device="cp
 
 
 def in_float64(hessian):
-    hessian.landscape.network.double().readout = None  # which gives float32
+    hessian.landscape.network.double()
     (frozen,) = hessian.batches
     images = {name: getattr(frozen.batch, name).double() for name in ("images", "adversarial")}
     doubled = attrs.evolve(frozen, batch=attrs.evolve(frozen.batch, **images))

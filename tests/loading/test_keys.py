@@ -66,3 +66,13 @@ def test_a_model_may_wrap_what_the_file_holds():
 def test_what_could_change_the_function_is_never_dropped(tensors, module, message):
     with pytest.raises(pr.InputError, match=message):
         match(tensors, module)
+
+
+def test_the_files_stated_normalisation_is_weighed_with_the_constants():
+    ours, raw = pr.Normalization(0.25, 0.5), pr.Normalization()
+    assert match(STATE, with_constants(), stated=ours).normalization == raw
+    assert match(robustness_layout(), with_batch_norm(), stated=raw).normalization == ours
+    with pytest.raises(pr.InputError, match="the file states"):
+        match(STATE, with_constants(), stated=raw)
+    with pytest.raises(pr.InputError, match="not in the model"):
+        match(robustness_layout(), with_batch_norm(), stated=ours)

@@ -195,6 +195,7 @@ def test_a_code_page_is_never_guessed(listed):
         (["path,label", "@0.png,a", "@1.png,a"], "only one class"),
         (["path,label", "@0.png,a", "@1.png,b"], "cannot be split"),
         (["path,label,split", "@0.png,a,fold"], "splits 'fold'"),
+        (["path,label,split", "@0.png,a,eval", "@1.png,b,holdout"], "would be one test split"),
         (["path,label,split,group", "@0.png,a,train,p", "@1.png,a,test,p"], "p are in both"),
     ],
 )

@@ -15,6 +15,17 @@ class RefusingSquare(HiddenSquare):
         return HiddenSquare.backward(ctx, gradient)
 
 
+class SoundSquare(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, values):
+        ctx.save_for_backward(values)
+        return values.square()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return 2 * ctx.saved_tensors[0] * gradient
+
+
 def loss_of(function):
     return variant(Plain, loss=lambda _, model, batch: function(model(batch.images), batch))
 
@@ -34,6 +45,10 @@ def loss_of(function):
 )
 def test_faulty_losses(loss, name, phrase):
     fails(loss_of(loss), name, phrase)
+
+
+def test_a_custom_function_with_true_second_derivatives_passes():
+    assert not check(loss_of(lambda z, b: SoundSquare.apply(z).sum(1))).failed
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import attrs
+
 import pacrobust as pr
 from pacrobust_builtin.datasets.files.messages import log, reading, some
 from pacrobust_builtin.datasets.own.listing import Item
@@ -28,6 +30,9 @@ def list_csv(path: Path) -> list[Item]:
         raise pr.InputError(f"{path} lists no images. Add a row for each.")
     if twice := [name for name, count in Counter(item.path for item in items).items() if count > 1]:
         raise pr.InputError(f"{path} lists {some(twice)} more than once. Give each image one row.")
+    # A decimal comma is in every row. In some, "1,0" is two labels.
+    if all(re.fullmatch(r"\d+,0{1,2}", item.label) for item in items):
+        return [attrs.evolve(item, label=item.label.partition(",")[0]) for item in items]
     return items
 
 

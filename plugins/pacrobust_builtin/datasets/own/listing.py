@@ -38,8 +38,11 @@ def list_folders(top: Path) -> list[Item]:
 def _listed(folder: Path, walk: Walk) -> list[Item]:
     folders = image_folders(folder)
     if _are_splits(folders):
-        splits = _by_split(folders)
+        splits = _by_split(_candidates(folders))
         walk.keep(folder, list(splits.values()))
+        for split, path in splits.items():
+            if path.name.lower() not in SPLITS:
+                log.info("%s is read as the %s split.", path, split)
         return _splits_of_classes(splits, walk)
     if len(folders) == 1 and image_folders(folders[0]):  # a wrapper, as archives unpack
         return _listed(walk.keep(folder, folders)[0], walk)
@@ -58,8 +61,19 @@ def _are_splits(folders: list[Path]) -> bool:
     if any(path in nested or SPLITS[path.name.lower()] != "train" for path in plain):
         return True
     if named == folders:
-        return bool(nested) or len(_splits_among(named)) > 1
+        return len(_splits_among(named)) > 1 or len(named) == len(nested) == 1
     return len(_splits_among(nested)) > 1
+
+
+def _candidates(folders: list[Path]) -> list[Path]:
+    """Beside `train` and `val`, a `test_corrupted` is no split, and stored runs rely on that."""
+    plain = [path for path in folders if path.name.lower() in SPLITS]
+    if "train" not in (found := _splits_among(plain)):
+        return folders
+    kept = plain if len(found) > 1 else [path for path in folders if split_named(path.name)]
+    if others := [path.name for path in folders if path not in kept and split_within(path.name)]:
+        log.warning("To use %s as a split, name it train, val or test.", some(others))
+    return kept
 
 
 def _splits_among(folders: list[Path]) -> set[str]:

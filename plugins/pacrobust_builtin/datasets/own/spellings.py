@@ -12,7 +12,7 @@ from pacrobust_builtin.datasets.own.walking import normalized
 # As pandas, R, spreadsheets and databases write a missing value.
 _MISSING = frozenset(
     {"", "NA", "N/A", "n/a", "<NA>", "#N/A", "#NA", "NaN", "nan", "NAN", "-nan", "NaT", "\\N"}
-    | {"NULL", "Null", "null", "None", "#NULL!", "#VALUE!", "#REF!", "#NAME?", "#DIV/0!"}
+    | {"NULL", "Null", "null", "#NULL!", "#VALUE!", "#REF!", "#NAME?", "#DIV/0!"}
 )
 # These are also real classes: the syllable na, no defect, a minus sign.
 _DOUBTFUL = frozenset(
@@ -20,7 +20,7 @@ _DOUBTFUL = frozenset(
     | {"?", "-", "--", "."}
 )
 _QUOTED = re.compile("b?'(.*)'|b?\"(.*)\"|\u2018(.*)\u2019|\u201c(.*)\u201d")
-_FLOAT = re.compile(r"[-+]?\d{1,18}(,0{1,2}|\.\d*([eE][-+]?\d{1,2})?|[eE][-+]\d{1,2})", re.ASCII)
+_FLOAT = re.compile(r"[-+]?\d{1,18}(\.\d*([eE][-+]?\d{1,2})?|[eE][-+]\d{1,2})", re.ASCII)
 
 
 def cleaned(label: str) -> str:
@@ -31,7 +31,7 @@ def cleaned(label: str) -> str:
     if text.isdecimal():  # also in another script, or full-width
         return "".join(str(int(digit)) for digit in text)
     if _FLOAT.fullmatch(text):
-        number = Decimal(text.replace(",", "."))
+        number = Decimal(text)
         return str(int(number)) if number == number.to_integral_value() else text
     return text
 

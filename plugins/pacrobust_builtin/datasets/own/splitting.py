@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import pacrobust as pr
 from pacrobust_builtin.datasets.files.messages import log, some
-from pacrobust_builtin.datasets.own.split_names import settled, split_named
+from pacrobust_builtin.datasets.own.split_names import SPLITS, settled, split_named
 
 
 def by_name(images: pr.Split, names: NDArray[Any], source: object) -> dict[str, pr.Split]:
@@ -22,7 +22,15 @@ def by_name(images: pr.Split, names: NDArray[Any], source: object) -> dict[str, 
         raise pr.InputError(
             f"{source} has the splits {some(map(repr, unknown))}. Use train, val and test."
         )
-    meant = np.array([settled(split, set(splits)) for split in splits])[positions]
+    meant = np.array([settled(split, set(splits)) for split in splits])
+    for split in np.unique(meant):
+        spellings = {word.strip().lower() for word in words[meant == split].tolist()}
+        if len(spellings) > 1 and not spellings <= SPLITS.keys():
+            raise pr.InputError(
+                f"In {source}, {some(map(repr, sorted(spellings)))} would be one {split} split. "
+                "Use train, val and test."
+            )
+    meant = meant[positions]
     return {name: images.take(np.flatnonzero(meant == name)) for name in set(meant.tolist())}
 
 
@@ -38,6 +46,8 @@ def arrange(
     if list(splits) == ["train"] and test_share == 1:
         splits = {"test": splits["train"]}
     if "train" not in splits:
+        if len(splits) > 1:
+            log.warning("%s has no training split, so its validation images are ignored.", source)
         test = splits["test" if "test" in splits else "validation"]
         return pr.Data(train=test.take(np.zeros(0, np.int64)), test=test, classes=classes)
     if "test" not in splits and "validation" in splits:

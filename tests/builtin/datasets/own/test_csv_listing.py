@@ -20,8 +20,13 @@ def listing(root, load):
 
 @pytest.mark.parametrize("above", ["", "sep=;\n", "Scans, all of 2020;;\n;;\n"])
 def test_numbers_in_any_spelling_sort_as_numbers(listing, above):
-    data = listing(["10.0", ' "2"', "2,0", "10"], above)
+    data = listing(["10.0", ' "2"', "2.", "10"], above)
     assert (data.classes, data.test.read_labels().tolist()) == (("2", "10"), [1, 0, 0, 1])
+
+
+def test_a_comma_is_decimal_only_if_every_label_has_it(listing):
+    assert listing(["10,0", "2,0"]).classes == ("2", "10")
+    assert listing(["0", "1", "1,0"]).classes == ("0", "1", "1,0")
 
 
 def test_lines_keep_their_numbers_below_a_title(listing):

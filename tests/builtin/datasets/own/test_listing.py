@@ -23,8 +23,11 @@ def listed(root, *folders):
         {"training_set/{}": "train", "test_set/{}": "test"},
         {"Train Data/{}": "train", "TestSet/{}": "test", "dev/{}": "validation"},
         {"seg_train/seg_train/{}": "train", "seg_test/seg_test/{}": "test"},
-        {"training/{}": "train", "validation/{}": "validation", "evaluation/{}": "test"},
-        {"train/{}": "train", "eval/{}": "validation", "test/{}": "test"},
+        {"train/{}": "train", "dev/{}": "validation", "evaluation/{}": "test"},
+        {"train_set/{}": "train", "eval/{}": "validation", "test/{}": "test"},
+        {"train/{}": "train", "val/{}": "validation", "test_corrupted/{}": None},
+        {"train/{}": "train", "test/{}": "test", "holdout/{}": None},
+        {"train/{}": "train", "test_corrupted/{}": None},
         {"ILSVRC2012_img_train/{}": "train", "ILSVRC2012_img_val/{}": "validation"},
         {"archive/chest_xray/train/{}": "train", "archive/chest_xray/test/{}": "test"},
         {"{}/train": "train", "{}/test": "test"},
@@ -49,6 +52,7 @@ def test_each_layout_gives_the_classes_and_their_splits(root, patterns, caplog):
         ["freight_train", "passenger_train"],
         ["train_station/platform", "beach/sandy"],
         ["vehicles/train", "animals/cat"],
+        ["negative_test/patient1", "positive_test/patient2"],
     ],
 )
 def test_classes_that_mention_a_split_stay_classes(root, folders, caplog):

@@ -8,8 +8,8 @@ from pacrobust_builtin.datasets.own.spellings import cleaned, refuse_missing, wa
     ("expected", "spellings"),
     [
         ("cat", [" cat\u00a0", "'cat'", '"cat" ', "\u201ccat\u201d", "b'cat'", "\"' cat'\""]),
-        ("12", ["12.0", "12.", "'12'", "1.200000000000000000e+01", "12,0", "\uff11\uff12"]),
-        *((text, [text]) for text in ["007", "1.5", "1,000", "o'clock", "'", "2e5", "-1"]),
+        ("12", ["12.0", "12.", "'12'", "1.200000000000000000e+01", "\uff11\uff12"]),
+        *((text, [text]) for text in ["007", "1.5", "1,0", "o'clock", "'", "2e5", "-1"]),
     ],
 )
 def test_a_label_has_one_spelling(expected, spellings):
@@ -26,6 +26,7 @@ def test_a_missing_value_is_refused_unless_it_is_stated_to_be_a_class(text):
 @pytest.mark.parametrize(
     ("classes", "phrase"),
     [
+        (["Mild", "None", "Severe"], "'None'. If that marks a missing label"),
         (["none", "scratch"], "'none'. If that marks a missing label"),
         (["-1", "0", "1"], "'-1'. If that marks a missing label"),
         (["Cat", "cat", "dog"], "'Cat' and 'cat' are different classes"),
