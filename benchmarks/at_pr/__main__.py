@@ -22,7 +22,7 @@ HERE = Path(__file__).parent
 RADIUS = 8 / 255
 PR = {"radii": [0.08, 0.15], "draws": 10, "noise": {"boundary": "inside"}, "strict": True}
 PAIRS = [("at-pr", "pgd-at"), ("at-pr-code", "pgd-at"), ("pgd-at-6", "pgd-at")]
-PAIRS += [("at-pr-code", "pgd-at-6")]
+PAIRS += [("at-pr", "pgd-at-6"), ("at-pr", "pgd-at-running")]
 
 
 def main() -> None:
