@@ -34,6 +34,10 @@ class Placeholder(list[Any]):
     def __setstate__(self, state: object) -> None:
         self.state = state
 
+    def __setitem__(self, *_: object) -> None:
+        """Refuse in the words of newer versions of torch, which check the type first."""
+        raise pickle.UnpicklingError(f"Can only set items on a dict, but got {type(self)}")
+
 
 class _Table:
     """Stands for a subclass of dict. torch sets items only on its own kinds of those."""
