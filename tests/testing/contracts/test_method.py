@@ -15,12 +15,7 @@ class RefusingSquare(HiddenSquare):
         return HiddenSquare.backward(ctx, gradient)
 
 
-class SoundSquare(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, values):
-        ctx.save_for_backward(values)
-        return values.square()
-
+class SoundSquare(HiddenSquare):
     @staticmethod
     def backward(ctx, gradient):
         return 2 * ctx.saved_tensors[0] * gradient

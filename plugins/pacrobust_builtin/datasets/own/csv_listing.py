@@ -30,7 +30,7 @@ def list_csv(path: Path) -> list[Item]:
         raise pr.InputError(f"{path} lists no images. Add a row for each.")
     if twice := [name for name, count in Counter(item.path for item in items).items() if count > 1]:
         raise pr.InputError(f"{path} lists {some(twice)} more than once. Give each image one row.")
-    # A decimal comma is in every row. In some, "1,0" is two labels.
+    # A comma is decimal only if every row has it. Otherwise "1,0" may be two labels.
     if all(re.fullmatch(r"\d+,0{1,2}", item.label) for item in items):
         return [attrs.evolve(item, label=item.label.partition(",")[0]) for item in items]
     return items

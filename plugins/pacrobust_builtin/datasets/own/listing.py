@@ -41,7 +41,7 @@ def _listed(folder: Path, walk: Walk) -> list[Item]:
         splits = _by_split(_candidates(folders))
         walk.keep(folder, list(splits.values()))
         for split, path in splits.items():
-            if path.name.lower() not in SPLITS:
+            if not _is_plain(path):
                 log.info("%s is read as the %s split.", path, split)
         return _splits_of_classes(splits, walk)
     if len(folders) == 1 and image_folders(folders[0]):  # a wrapper, as archives unpack
@@ -57,7 +57,7 @@ def _are_splits(folders: list[Path]) -> bool:
     """Tell splits from classes. "train" is also a vehicle, and "test tube" is no split."""
     named = [path for path in folders if split_within(path.name)]
     nested = [path for path in named if image_folders(path)]
-    plain = [path for path in named if path.name.lower() in SPLITS]
+    plain = list(filter(_is_plain, named))
     if any(path in nested or SPLITS[path.name.lower()] != "train" for path in plain):
         return True
     if named == folders:
@@ -67,13 +67,17 @@ def _are_splits(folders: list[Path]) -> bool:
 
 def _candidates(folders: list[Path]) -> list[Path]:
     """Beside `train` and `val`, a `test_corrupted` is no split, and stored runs rely on that."""
-    plain = [path for path in folders if path.name.lower() in SPLITS]
+    plain = list(filter(_is_plain, folders))
     if "train" not in (found := _splits_among(plain)):
         return folders
     kept = plain if len(found) > 1 else [path for path in folders if split_named(path.name)]
     if others := [path.name for path in folders if path not in kept and split_within(path.name)]:
         log.warning("To use %s as a split, name it train, val or test.", some(others))
     return kept
+
+
+def _is_plain(folder: Path) -> bool:
+    return folder.name.lower() in SPLITS
 
 
 def _splits_among(folders: list[Path]) -> set[str]:
@@ -88,7 +92,7 @@ def _by_split(folders: list[Path]) -> dict[str, Path]:
             rivals[settled(split, present)].append(path)
     chosen = {}
     for split, paths in rivals.items():
-        plain = [path for path in paths if path.name.lower() in SPLITS]
+        plain = list(filter(_is_plain, paths))
         best = plain or [path for path in paths if split_named(path.name)] or paths
         if len(best) == 1:
             chosen[split] = best[0]

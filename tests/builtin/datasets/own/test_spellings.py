@@ -9,7 +9,7 @@ from pacrobust_builtin.datasets.own.spellings import cleaned, refuse_missing, wa
     [
         ("cat", [" cat\u00a0", "'cat'", '"cat" ', "\u201ccat\u201d", "b'cat'", "\"' cat'\""]),
         ("12", ["12.0", "12.", "'12'", "1.200000000000000000e+01", "\uff11\uff12"]),
-        *((text, [text]) for text in ["007", "1.5", "1,0", "o'clock", "'", "2e5", "-1"]),
+        *((text, [text]) for text in ["007", "1.5", "1,0", "1,000", "o'clock", "'", "2e5", "-1"]),
     ],
 )
 def test_a_label_has_one_spelling(expected, spellings):
