@@ -55,9 +55,10 @@ def open_file(request: Request, progress: Progress | None = None) -> Target:
         log.info("Ignoring weights that the network never uses: %s.", listed(matched.ignored))
     # Only the user knows whether their own code normalises.
     doubtful = matched.wrapped and isinstance(config.model, Factory)
+    overruled = doubtful and (request.normalization or "").lower() == "none"
     normalization = stated_normalization(
         request.normalization,
-        None if doubtful and request.normalization == "none" else matched.normalization,
+        None if overruled else matched.normalization,
         splits.data.normalization,
         splits.spec.channels,
     )

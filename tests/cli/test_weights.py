@@ -122,7 +122,9 @@ def test_a_wrappers_constants_never_normalise_twice_in_silence(tmp_path):
     given += ["--set", "evaluate.attacks=[]"]
     assert "add --normalization none" in " ".join(invoke(*given).output.split())
     expected = F.cross_entropy(layer((images.flatten(1) - 0.25) / 0.5), labels).item()
-    assert document(*given, *RAW)["clean"]["mean_loss"] == pytest.approx(expected, rel=1e-5)
+    for spelling in ("none", "None"):
+        loss = document(*given, "--normalization", spelling)["clean"]["mean_loss"]
+        assert loss == pytest.approx(expected, rel=1e-5)
 
 
 def test_the_wrong_shortcut_is_never_silent(tmp_path):
