@@ -182,13 +182,13 @@ def _trial(network: Network, split: Split, classes: int | None) -> Tensor:
     """Give the network its readout, and return its logits for a few images."""
     images = to_unit_range(torch.from_numpy(split.read_images(slice(_TRIAL_IMAGES))))
     images = torch.cat([images, 1 - images]).to(network.device)
-    reached = max(2, int(split.read_labels().max()) + 1)
+    at_least = classes or max(2, int(split.read_labels().max()) + 1)
     with (
         torch.no_grad(),
         true_float32(network.device),
         Streams(0, network.device).as_global("trial"),
     ):
-        network.readout = find_readout(network, images, classes or reached, or_more=not classes)
+        network.readout = find_readout(network, images, at_least, or_more=not classes)
         return network.forward(images)
 
 
