@@ -15,14 +15,12 @@ from typer.testing import CliRunner
 import pacrobust as pr
 from pacrobust.cli.app import app
 from pacrobust.config.layers import Override
-from pacrobust.loading.keys import match
 from pacrobust.loading.opening import open_target
 from pacrobust.loading.request import Request
 from pacrobust.training.trainer import Trainer
-from tests.cli.published import DeepMind, PreAct, Wide, published
+from tests.builtin.models.published import PreAct, Wide, published
 from tests.small import bench
 
-CIFAR = pr.Spec(channels=3, height=32, width=32, classes=10)
 DIGITS = ["--dataset", "digits", "--set", "dataset.test_size=40", "--radius", "0.05"]
 FGSM = ["--attack", "fgsm"]
 RAW = ["--normalization", "none"]
@@ -63,35 +61,6 @@ def run(tmp_path_factory):
     method = {"name": "semi-supervised", "base": {"attack": {"steps": 1}}}
     changes = {"train__keep": [1], "train__augment": ["crop"], "probe__after_drops": []}
     return folder / "out/at-seed0", bench(folder, method=method, **changes)["at", 0]
-
-
-@pytest.mark.parametrize(
-    ("cls", "theirs", "name", "ours"),
-    [
-        (PreAct, {}, "preact-resnet18", {}),
-        (
-            PreAct,
-            {"raw": True, "norm": False},
-            "preact-resnet18",
-            {"shortcut": "raw", "final_norm": False},
-        ),
-        (Wide, {}, "wrn", {"depth": 16, "width": 2}),
-        (Wide, {"unused": False, "width": 1}, "wrn", {"depth": 16, "width": 1}),
-        (DeepMind, {}, "dm-wrn", {"depth": 16, "width": 2}),
-    ],
-)
-def test_published_weights_give_the_same_logits(cls, theirs, name, ours):
-    network, model = published(cls, **theirs), pr.registry.create("model", name, **ours)
-    module, images = model.build(CIFAR).eval(), torch.randn(2, 3, 32, 32)
-    module.load_state_dict(match(network.state_dict(), module, model.translate_keys).weights)
-    with torch.no_grad():
-        torch.testing.assert_close(module(images), network(images))
-
-
-def test_a_post_activation_resnet_loads_under_robustbenchs_names():
-    model = pr.registry.create("model", "resnet18")
-    names = model.translate_keys(["layer2.0.shortcut.1.bias", "linear.bias", "bn1.bias"])
-    assert list(names.values()) == ["layer2.0.downsample.1.bias", "fc.bias", "bn1.bias"]
 
 
 def test_an_unused_block_is_named_and_robustbenchs_constants_are_used(tmp_path):

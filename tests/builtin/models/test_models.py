@@ -8,6 +8,8 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import pacrobust as pr
+from pacrobust.loading.keys import match
+from tests.builtin.models.published import DeepMind, PreAct, Wide, published
 
 CIFAR = pr.Spec(channels=3, height=32, width=32, classes=10)
 MINI = {"widths": [16, 32, 64, 128], "depths": [1, 1, 1, 1], "stem_stride": 2}
@@ -121,3 +123,32 @@ for name, options in {SMALL}.items():
 assert "timm" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("cls", "theirs", "name", "ours"),
+    [
+        (PreAct, {}, "preact-resnet18", {}),
+        (
+            PreAct,
+            {"raw": True, "norm": False},
+            "preact-resnet18",
+            {"shortcut": "raw", "final_norm": False},
+        ),
+        (Wide, {}, "wrn", {"depth": 16, "width": 2}),
+        (Wide, {"unused": False, "width": 1}, "wrn", {"depth": 16, "width": 1}),
+        (DeepMind, {}, "dm-wrn", {"depth": 16, "width": 2}),
+    ],
+)
+def test_published_weights_give_the_same_logits(cls, theirs, name, ours):
+    network, model = published(cls, **theirs), pr.registry.create("model", name, **ours)
+    module, images = model.build(CIFAR).eval(), torch.randn(2, 3, 32, 32)
+    module.load_state_dict(match(network.state_dict(), module, model.translate_keys).weights)
+    with torch.no_grad():
+        torch.testing.assert_close(module(images), network(images))
+
+
+def test_a_post_activation_resnet_loads_under_robustbenchs_names():
+    model = pr.registry.create("model", "resnet18")
+    names = model.translate_keys(["layer2.0.shortcut.1.bias", "linear.bias", "bn1.bias"])
+    assert list(names.values()) == ["layer2.0.downsample.1.bias", "fc.bias", "bn1.bias"]
