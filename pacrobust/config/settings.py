@@ -272,6 +272,30 @@ class EvaluateSettings:
     pr: PrSettings = option(
         attrs.Factory(PrSettings), "Probabilistic robustness in the final evaluation."
     )
+    threats: tuple[ThreatSettings, ...] = option(
+        (),
+        "Further norms and radii for the final attacks, which are also scored as a union.",
+        omit_if_default=True,
+    )
+    curve: bool = option(
+        False,
+        "Find each test image's smallest adversarial distance, in the norm of each threat.",
+        omit_if_default=True,
+    )
+    corruptions: tuple[Any, ...] = component(
+        "corruption",
+        [],
+        "Corruptions and other perturbations without a ball, in the final evaluation.",
+        omit_if_default=True,
+    )
+    examples: int = option(
+        6,
+        "Adversarial examples that the final attacks keep for the report. The results then hold "
+        "these test images. 0 keeps none.",
+        at_least=0,
+        at_most=64,
+        omit_if_default=True,
+    )
 
 
 @attrs.frozen(kw_only=True)

@@ -135,6 +135,27 @@ class Attack(abc.ABC):
                 stop on an example once it is misclassified, and return any point for a robust one.
         """
 
+    @property
+    def part_names(self) -> tuple[str, ...]:
+        """The parts of an ensemble. If it has any, final scores call `perturb_in_parts`."""
+        return ()
+
+    def perturb_in_parts(
+        self,
+        model: nn.Module,
+        images: Tensor,
+        labels: Tensor,
+        threat: Threat,
+        *,
+        generator: torch.Generator,
+        stop_early: bool = False,
+    ) -> tuple[Tensor, Tensor]:
+        """Return `perturb`'s points, and the index in `part_names` of the part that found each."""
+        points = self.perturb(
+            model, images, labels, threat, generator=generator, stop_early=stop_early
+        )
+        return points, torch.zeros_like(labels)
+
 
 class Setup(Protocol):
     """What the engine does for a method before training starts."""

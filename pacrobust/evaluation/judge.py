@@ -113,17 +113,23 @@ class Judge:
         correct = torch.tensor(clean, device=source.device)
 
         def verdict(batch: Batch, generator: torch.Generator) -> Tensor:
-            wrong = ~correct[batch.indices]
+            wrong, part = ~correct[batch.indices], torch.full_like(batch.labels, -1)
             if len(rows := (~wrong).nonzero()[:, 0]):
-                wrong[rows] = self._misclassified(
+                wrong[rows], part[rows] = self._misclassified(
                     attack, search, _taken(batch, rows), threat, generator
                 )
-            return torch.stack([wrong.float(), batch.images.new_full(wrong.shape, torch.nan)], 1)
+            columns = [wrong.float(), batch.images.new_full(wrong.shape, torch.nan)]
+            if attack.part_names:
+                columns.append(part.masked_fill(~wrong, -1).float())
+            return torch.stack(columns, 1)
 
         # A small network starts on several batches at once, so that the survivors still fill one.
         pooled = max(1, min(_MOST_POOLED, _POOL_BYTES // (BATCH_SIZE * held)))
         done = self._pass(source, verdict, ("attack", *key), partial, pooled * BATCH_SIZE)
         outcome = _outcome(source, done, json.dumps(attack_table(attack)))
+        if attack.part_names:
+            part = torch.cat(done.pieces)[:, 2].long().numpy()
+            outcome = attrs.evolve(outcome, parts=json.dumps(attack.part_names), part=part)
         return attrs.evolve(outcome, loss=np.full_like(outcome.loss, np.nan))
 
     def survivals(
@@ -209,8 +215,14 @@ class Judge:
         batch: Batch,
         threat: Threat,
         generator: torch.Generator,
-    ) -> Tensor:
-        points = self._points(attack, search, batch, threat, generator, stop_early=True)
+    ) -> tuple[Tensor, Tensor]:
+        """Return which images the attack breaks, and which of its parts found each point."""
+        images, labels = batch.images.clone(), batch.labels.clone()
+        points, part = attack.perturb_in_parts(
+            self.pieces(search), images, labels, threat, generator=generator, stop_early=True
+        )
+        search.eval()
+        points = checked_points(attack, points, batch.images, threat)
         logits = self._logits(points)
         wrong = _wrong(logits, batch.labels)
         # The search may have stopped where only its own rounding made the answer wrong.
@@ -219,7 +231,7 @@ class Judge:
         if len(rows := tied.nonzero()[:, 0]):
             points = self._points(attack, search, _taken(batch, rows), threat, generator)
             wrong[rows] = _wrong(self._logits(points), batch.labels[rows])
-        return wrong
+        return wrong, part
 
     def _points(
         self,
@@ -228,17 +240,10 @@ class Judge:
         batch: Batch,
         threat: Threat,
         generator: torch.Generator,
-        *,
-        stop_early: bool = False,
     ) -> Tensor:
         images, labels = batch.images.clone(), batch.labels.clone()
         points = attack.perturb(
-            self.pieces(model),
-            images,
-            labels,
-            threat,
-            generator=generator,
-            stop_early=stop_early,
+            self.pieces(model), images, labels, threat, generator=generator, stop_early=False
         )
         model.eval()
         return checked_points(attack, points, batch.images, threat)
@@ -271,7 +276,7 @@ def _trial_images(source: SplitSource) -> Tensor:
 
 
 def _outcome(source: SplitSource, done: Partial, attack: str = "") -> Outcome:
-    wrong, loss = torch.cat(done.pieces).numpy().T
+    wrong, loss = torch.cat(done.pieces).numpy().T[:2]
     labels = source.split.read_labels()
     return Outcome(
         labels=labels, correct=wrong == 0, loss=loss.copy(), attack=attack, seconds=done.seconds

@@ -10,11 +10,17 @@ import numpy as np
 
 from pacrobust.results.certificate import Certificate
 from pacrobust.results.columns import Columns
+from pacrobust.results.corruption import CorruptionOutcome
+from pacrobust.results.curve import Curve
+from pacrobust.results.examples import Examples
 from pacrobust.results.measurement import Measured, Output
 from pacrobust.results.outcomes import Outcome, PrOutcome, Share
 from pacrobust.results.score import Score
+from pacrobust.results.transfer import TransferOutcome
 
 T = TypeVar("T")
+
+_SECTION = "_"  # sets these groups apart from those that attacks name
 
 
 def write_record(group: h5py.Group, record: Any) -> None:
@@ -91,6 +97,15 @@ def write_score(group: h5py.Group, score: Score) -> None:
         _write_outcome(group, "worst-case", "worst-case", score.worst_case)
     for label, pr in score.pr.items():
         _write_pr(group.create_group(_escape(label)), pr)
+    for kind, records in (("corruptions", score.corruptions), ("transfer", score.transfer)):
+        for label, record in records.items():
+            write_record(_section(group, kind).create_group(_escape(label)), record)
+    for kind, single in (("curve", score.curve), ("examples", score.examples)):
+        if single is not None:
+            write_record(_section(group, kind), single)
+    for label, other in score.threats.items():
+        member = _section(group, "threats").create_group(_escape(label), track_order=True)
+        write_score(member, other)
 
 
 def read_score(group: h5py.Group) -> Score:
@@ -100,6 +115,12 @@ def read_score(group: h5py.Group) -> Score:
         members = ((name, each) for name, each in group.items() if each.attrs["kind"] == kind)
         return {unquote(name): read_record(each, cls) for name, each in members}
 
+    def members(kind: str) -> dict[str, h5py.Group]:
+        return {unquote(name): each for name, each in group.get(_SECTION + kind, {}).items()}
+
+    def single(kind: str, cls: type[T]) -> T | None:
+        return read_record(group[_SECTION + kind], cls) if _SECTION + kind in group else None
+
     return Score(
         norm=group.attrs["norm"],
         radius=float(group.attrs["radius"]),
@@ -108,6 +129,16 @@ def read_score(group: h5py.Group) -> Score:
         clean=read_record(group["clean"], Outcome),
         attacks=of_kind("attack", Outcome),
         pr=of_kind("pr", PrOutcome),
+        threats={name: read_score(each) for name, each in members("threats").items()},
+        curve=single("curve", Curve),
+        corruptions={
+            name: read_record(each, CorruptionOutcome)
+            for name, each in members("corruptions").items()
+        },
+        transfer={
+            name: read_record(each, TransferOutcome) for name, each in members("transfer").items()
+        },
+        examples=single("examples", Examples),
     )
 
 
@@ -123,6 +154,12 @@ def read_certificates(group: h5py.Group | None) -> dict[str, Certificate]:
     """Read what `write_certificates` stored. A file without the group has none."""
     members = () if group is None else group.items()
     return {unquote(name): read_record(member, Certificate) for name, member in members}
+
+
+def _section(score: h5py.Group, kind: str) -> h5py.Group:
+    if _SECTION + kind not in score:
+        score.create_group(_SECTION + kind, track_order=True).attrs["kind"] = kind
+    return score[_SECTION + kind]
 
 
 def _write_outcome(parent: h5py.Group, label: str, kind: str, outcome: Outcome) -> None:

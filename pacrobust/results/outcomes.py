@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -52,6 +53,10 @@ class Outcome:
             attack stopped early at each image's first error, as final attacks do.
         attack: The attack's name and options as JSON; empty for clean images.
         seconds: How long it took.
+        parts: For an ensemble, the names of its parts as JSON.
+        part: For an ensemble, the index of the part that broke each image; −1 where none did.
+        chance: For a random model, the estimated chance of a correct answer at each image's
+            point. `correct` is then the verdict of one draw that is independent of it.
     """
 
     labels: Counts
@@ -59,10 +64,21 @@ class Outcome:
     loss: NDArray[np.float32]
     attack: str = ""
     seconds: float = 0.0
+    parts: str | None = None
+    part: Counts | None = None
+    chance: NDArray[np.float32] | None = None
 
     @property
     def accuracy(self) -> Share:
         return Share.of(self.correct)
+
+    @property
+    def broken_by(self) -> NDArray[np.str_] | None:
+        """For an ensemble, the part that broke each image: "" if robust or wrong when clean."""
+        if self.parts is None or self.part is None:
+            return None
+        names: NDArray[np.str_] = np.array([*json.loads(self.parts), ""])[self.part]
+        return names
 
     @property
     def mean_loss(self) -> float:
@@ -81,6 +97,27 @@ class Outcome:
     @property
     def worst_class_accuracy(self) -> float:
         return float(np.nanmin(self.class_accuracy))
+
+
+def worst_of(outcomes: Sequence[Outcome]) -> Outcome:
+    """Return each image's worst outcome.
+
+    The worst of several noisy verdicts would be biased, so for a random model it is the outcome at
+    the point with the least chance.
+    """
+    correct, loss = (np.array([getattr(o, name) for o in outcomes]) for name in ("correct", "loss"))
+    labels, seconds = outcomes[0].labels, sum(outcome.seconds for outcome in outcomes)
+    if any(outcome.chance is None for outcome in outcomes):
+        return Outcome(labels=labels, correct=correct.all(0), loss=loss.max(0), seconds=seconds)
+    chance = np.array([outcome.chance for outcome in outcomes])
+    least = chance.argmin(0), np.arange(len(labels))
+    return Outcome(
+        labels=labels,
+        correct=correct[least],
+        loss=loss[least],
+        chance=chance[least],
+        seconds=seconds,
+    )
 
 
 @attrs.frozen(kw_only=True, eq=False)

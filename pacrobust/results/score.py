@@ -2,10 +2,15 @@
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from pacrobust.config.norms import norm_symbol
 from pacrobust.errors import InputError
-from pacrobust.results.outcomes import Flags, Outcome, PrOutcome
+from pacrobust.results.corruption import CorruptionOutcome
+from pacrobust.results.curve import Curve
+from pacrobust.results.examples import Examples
+from pacrobust.results.outcomes import Flags, Outcome, PrOutcome, worst_of
+from pacrobust.results.transfer import TransferOutcome
 
 
 @attrs.define(kw_only=True, eq=False, repr=False)
@@ -20,6 +25,11 @@ class Score:
         pr: Probabilistic robustness, by the label of its setting.
         warnings: Signs that robust accuracy is overestimated, such as gradient masking.
         epoch: The epoch of the weights, if they come from a run.
+        threats: The scores under other threats, by names such as "L2 0.5".
+        curve: Each image's smallest adversarial distance, in this norm.
+        corruptions: Accuracy under each corruption, by its label.
+        transfer: Accuracy on other runs' adversarial examples, by their source's label.
+        examples: A few adversarial examples to look at.
     """
 
     norm: str
@@ -29,19 +39,25 @@ class Score:
     pr: dict[str, PrOutcome] = attrs.Factory(dict)
     warnings: list[str] = attrs.Factory(list)
     epoch: int | None = None
+    threats: dict[str, "Score"] = attrs.Factory(dict)
+    curve: Curve | None = None
+    corruptions: dict[str, CorruptionOutcome] = attrs.Factory(dict)
+    transfer: dict[str, TransferOutcome] = attrs.Factory(dict)
+    examples: Examples | None = None
 
     @property
     def worst_case(self) -> Outcome:
         """Each image's worst outcome over all attacks."""
         if not self.attacks:
             raise InputError("No attack was run, so there is no robust accuracy. Name one.")
-        outcomes = [self.clean, *self.attacks.values()]
-        return Outcome(
-            labels=self.clean.labels,
-            correct=np.logical_and.reduce([outcome.correct for outcome in outcomes]),
-            loss=np.max([outcome.loss for outcome in outcomes], axis=0),
-            seconds=sum(outcome.seconds for outcome in outcomes),
-        )
+        return worst_of([self.clean, *self.attacks.values()])
+
+    @property
+    def distances(self) -> NDArray[np.float32]:
+        """The norm of the smallest adversarial perturbation found for each image."""
+        if self.curve is None:
+            raise InputError("No distances were measured. Set curve to true.")
+        return self.curve.distances
 
     @property
     def robust(self) -> Flags:
