@@ -54,6 +54,11 @@ class Run:
     measurements: dict[str, Measured] = attrs.Factory(dict)
     notes: list[Note] = attrs.Factory(list)
 
+    def score_name(self, weights: str) -> str:
+        """Return the name that these weights are scored under: "last" for a `best` that is last."""
+        is_last = self.best_epochs.get(weights) == self.epochs.rows - 1
+        return weights.replace("best", "last") if is_last and self.status != "diverged" else weights
+
     def __repr__(self) -> str:
         return (
             f"<Run {self.name!r}, seed {self.seed}: {self.status}, {self.epochs.rows} epochs, "
