@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-NormName = Literal["linf", "l2"]
+NormName = Literal["linf", "l2", "l1"]
 
-SYMBOLS: dict[str, str] = {"linf": "L∞", "l2": "L2"}
+SYMBOLS: dict[str, str] = {"linf": "L∞", "l2": "L2", "l1": "L1"}
 
 
 def norm_symbol(norm: str) -> str:
