@@ -5,9 +5,11 @@ from pacrobust import Entry, hookimpl
 _ATTACKS = (
     ("apgd", "apgd:Apgd", "Auto-PGD on cross-entropy, then on targeted DLR"),
     ("autoattack", "autoattack:AutoAttack", "Standard AutoAttack; needs pyautoattack"),
+    ("ensemble", "ensemble.attack:Ensemble", "Gradient attacks and Square under one adaptive budget"),
     ("fgsm", "fgsm:Fgsm", "Fast gradient sign method: one step"),
     ("pgd", "pgd:Pgd", "Projected gradient descent (PGD)"),
     ("random", "noise:Noise", "Uniform, Gaussian or Laplace noise"),
+    ("square", "square:Square", "Square attack: random search that needs no gradient"),
     ("widest", "widest:Widest", "AT-PR's attack: the PGD run in the widest adversarial region"),
 )
 

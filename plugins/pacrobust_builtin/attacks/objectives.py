@@ -9,6 +9,8 @@ import pacrobust as pr
 _GUARD = 1e-12  # against dividing by tied logits
 _CONFIDENT = 0.99
 _ROUNDING = 1e-6
+_SUM_ROUNDING = 1e-5
+_LEAST = 1e-36  # its reciprocal, the logarithm's slope, is still finite
 _FAINT = 1e-20  # far below any other example's gradient, and far above underflow
 
 
@@ -37,6 +39,24 @@ def margin(labels: Tensor) -> pr.Objective:
         return _without(logits, labels[rows]).amax(1) - _at(logits, labels[rows])
 
     return objective
+
+
+def lead(labels: Tensor, targets: Tensor | None = None) -> pr.Objective:
+    """Return the margin of each example's target, or of its best rival, in `as_logits`."""
+
+    def objective(outputs: Tensor, rows: Tensor) -> Tensor:
+        logits = as_logits(outputs)
+        if targets is None:
+            return margin(labels)(logits, rows)
+        return _at(logits, targets[rows]) - _at(logits, labels[rows])
+
+    return objective
+
+
+def as_logits(outputs: Tensor) -> Tensor:
+    """Take the logarithm of rows that are probabilities, whose differences would round to 1."""
+    probable = (outputs.amin(1) >= 0) & ((outputs.sum(1) - 1).abs() < _SUM_ROUNDING)
+    return torch.where(probable[:, None], outputs.clamp(min=_LEAST).log(), outputs)
 
 
 def dlr(labels: Tensor) -> pr.Objective:

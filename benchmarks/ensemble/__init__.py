@@ -1,0 +1,1 @@
+"""`ensemble` beside pyautoattack's standard AutoAttack."""
