@@ -93,11 +93,16 @@ class Attack(abc.ABC):
         is_baseline: It is weak by design, so no warning is raised when FGSM or noise beats it.
         gives_loss: The loss at its points is a robust loss. Set it to false if an image that
             resists comes back unperturbed; reports then show no robust loss.
+        averages_draws: It averages over a random model's draws itself, so the engine does not
+            wrap it in `eot`.
+        needs_layers: It looks inside the model, so it is never given a copy with fused layers.
     """
 
     component_kind: ClassVar[str] = "attack"
     is_baseline: ClassVar[bool] = False
     gives_loss: ClassVar[bool] = True
+    averages_draws: ClassVar[bool] = False
+    needs_layers: ClassVar[bool] = False
 
     @property
     def is_single_step(self) -> bool:

@@ -55,6 +55,11 @@ def search_copy(network: Network, images: Tensor) -> nn.Module:
     return _Padded(network)
 
 
+def padded(network: Network) -> nn.Module:
+    """Return a form for attacks that keeps every layer of the network as it is."""
+    return _Padded(network)
+
+
 def bytes_per_image(network: nn.Module, images: Tensor) -> int:
     """Return the memory that an attack holds for one image, the network's activations included."""
     saved: dict[int, int] = {}

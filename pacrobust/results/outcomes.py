@@ -56,7 +56,8 @@ class Outcome:
         parts: For an ensemble, the names of its parts as JSON.
         part: For an ensemble, the index of the part that broke each image; −1 where none did.
         chance: For a random model, the estimated chance of a correct answer at each image's
-            point. `correct` is then the verdict of one draw that is independent of it.
+            point: the attack's or the clean image, whichever has less. `loss` is then the mean of
+            the same draws, and `correct` the verdict of one draw that is independent of both.
     """
 
     labels: Counts
@@ -103,21 +104,30 @@ def worst_of(outcomes: Sequence[Outcome]) -> Outcome:
     """Return each image's worst outcome.
 
     The worst of several noisy verdicts would be biased, so for a random model it is the outcome at
-    the point with the least chance.
+    the point with the least chance, and among those with the highest loss.
     """
-    correct, loss = (np.array([getattr(o, name) for o in outcomes]) for name in ("correct", "loss"))
-    labels, seconds = outcomes[0].labels, sum(outcome.seconds for outcome in outcomes)
-    if any(outcome.chance is None for outcome in outcomes):
-        return Outcome(labels=labels, correct=correct.all(0), loss=loss.max(0), seconds=seconds)
-    chance = np.array([outcome.chance for outcome in outcomes])
-    least = chance.argmin(0), np.arange(len(labels))
+    seconds = sum(outcome.seconds for outcome in outcomes)
+    drawn = [outcome for outcome in outcomes if outcome.chance is not None]
+    if len(drawn) == len(outcomes):
+        return attrs.evolve(_least_chance(drawn), seconds=seconds)
+    rest = [outcome for outcome in outcomes if outcome.chance is None]
+    rest += [_least_chance(drawn)] if drawn else []
     return Outcome(
-        labels=labels,
-        correct=correct[least],
-        loss=loss[least],
-        chance=chance[least],
+        labels=outcomes[0].labels,
+        correct=np.all([outcome.correct for outcome in rest], axis=0),
+        loss=np.max([outcome.loss for outcome in rest], axis=0),
         seconds=seconds,
     )
+
+
+def _least_chance(outcomes: Sequence[Outcome]) -> Outcome:
+    correct, loss, chance = (
+        np.array([getattr(outcome, name) for outcome in outcomes])
+        for name in ("correct", "loss", "chance")
+    )
+    labels = outcomes[0].labels
+    least = np.lexsort((-loss, chance), axis=0)[0], np.arange(len(labels))
+    return Outcome(labels=labels, correct=correct[least], loss=loss[least], chance=chance[least])
 
 
 @attrs.frozen(kw_only=True, eq=False)

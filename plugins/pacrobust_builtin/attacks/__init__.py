@@ -5,7 +5,12 @@ from pacrobust import Entry, hookimpl
 _ATTACKS = (
     ("apgd", "apgd:Apgd", "Auto-PGD on cross-entropy, then on targeted DLR"),
     ("autoattack", "autoattack:AutoAttack", "Standard AutoAttack; needs pyautoattack"),
-    ("ensemble", "ensemble.attack:Ensemble", "Gradient attacks and Square under one adaptive budget"),
+    (
+        "ensemble",
+        "ensemble.attack:Ensemble",
+        "Gradient attacks and Square under one adaptive budget",
+    ),
+    ("eot", "eot:Eot", "Another attack on a random model's mean over draws (EOT)"),
     ("fgsm", "fgsm:Fgsm", "Fast gradient sign method: one step"),
     ("pgd", "pgd:Pgd", "Projected gradient descent (PGD)"),
     ("random", "noise:Noise", "Uniform, Gaussian or Laplace noise"),
