@@ -7,6 +7,8 @@ import attrs
 
 from pacrobust.config.norms import SYMBOLS, NormName
 from pacrobust.config.options import component, option
+from pacrobust.config.structure import build
+from pacrobust.config.values import converter
 from pacrobust.errors import InputError
 
 Augmentation = Literal["crop", "flip", "cutout", "cutmix"]
@@ -34,6 +36,32 @@ class ThreatSettings:
                 f"An L∞ radius of {self.radius:g} covers every image, since pixels run from 0 to "
                 f'1. Did you mean "{self.radius:g}/255"?'
             )
+
+
+@attrs.frozen(kw_only=True)
+class ListedThreat:
+    """An entry of `evaluate.threats`: a table, or text such as "l2:0.5"."""
+
+    norm: NormName | None = option(None, "The threat's norm. Unset: the run's.")
+    radius: float = option(
+        doc='Each threat has its own, as in { norm = "l2", radius = 0.5 } or "l2:0.5".', at_least=0
+    )
+
+
+def _listed_threat(value: object, _hint: object) -> ListedThreat:
+    if isinstance(value, ThreatSettings):
+        value = attrs.asdict(value)
+    elif isinstance(value, str):
+        norm, colon, radius = (part.strip() for part in value.partition(":"))
+        if not (norm and colon and radius):
+            raise InputError(
+                f"A threat needs a norm and a radius, as in l2:0.5 or linf:8/255; got {value!r}."
+            )
+        value = {"norm": norm, "radius": radius}
+    return build(ListedThreat, value)
+
+
+converter.register_structure_hook(ListedThreat, _listed_threat)
 
 
 @attrs.frozen(kw_only=True)
@@ -272,9 +300,10 @@ class EvaluateSettings:
     pr: PrSettings = option(
         attrs.Factory(PrSettings), "Probabilistic robustness in the final evaluation."
     )
-    threats: tuple[ThreatSettings, ...] = option(
+    threats: tuple[ListedThreat, ...] = option(
         (),
-        "Further norms and radii for the final attacks, which are also scored as a union.",
+        'Further threats for the final attacks, such as ["linf:4/255", "l2:0.5"] or tables of '
+        "`norm` and `radius`. Their union is scored too.",
         omit_if_default=True,
     )
     curve: bool = option(

@@ -1,43 +1,27 @@
 """From a suite's name or file to its checked runs."""
 
-import contextlib
-import fnmatch
 import logging
-import unicodedata
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import attrs
 
-from pacrobust.config.branches import forked, wrapping
+from pacrobust.config.branches import forked
+from pacrobust.config.drafts import Draft, SuiteFile, ancestry, drafts_of, in_run, matching
 from pacrobust.config.files import read_toml
-from pacrobust.config.grid import MAX_RUNS, expand
-from pacrobust.config.layers import Override, keys_of, overlay
+from pacrobust.config.grid import MAX_RUNS
+from pacrobust.config.layers import Override, keys_of
 from pacrobust.config.limits import check_limits
 from pacrobust.config.norms import norm_symbol
-from pacrobust.config.options import option
 from pacrobust.config.settings import PrSettings, RunConfig, ThreatSettings
 from pacrobust.config.structure import at_key, build
-from pacrobust.config.tables import Located, Table, flatten, locate, nest
+from pacrobust.config.tables import Located, flatten, locate, nest
+from pacrobust.config.threats import check_threats
 from pacrobust.config.values import converter, to_path
 from pacrobust.discovery.index import index
-from pacrobust.errors import InputError, nearest, suggest
+from pacrobust.errors import InputError, nearest
 
 log = logging.getLogger("pacrobust")
-
-
-@attrs.frozen(kw_only=True)
-class SuiteFile:
-    """The top level of a suite file."""
-
-    description: str | None = option(None, "One line about the suite.")
-    extends: str | None = option(None, "A suite's name or file, whose defaults and runs it takes.")
-    only: tuple[str, ...] | None = option(None, "Patterns of the inherited runs to keep.")
-    seeds: tuple[int, ...] | None = option(None, "Each run trains once a seed. Unset: 0 alone.")
-    defaults: Any = option(attrs.Factory(dict), "The tables that every run starts from.")
-    runs: Any = option(attrs.Factory(dict), "A table for each run, under its name.")
 
 
 @attrs.frozen
@@ -68,15 +52,6 @@ class Suite:
     runs: tuple[NamedRun, ...]
 
 
-@attrs.frozen
-class _Draft:
-    name: str
-    table: Table
-    optional: bool
-    grid_keys: frozenset[str]
-    parent: str | None = None
-
-
 def load_suite(
     suite: str | Path,
     *,
@@ -87,9 +62,10 @@ def load_suite(
 ) -> Suite:
     """Read a suite and check all of it. Paths in a registered suite are relative to `data`."""
     name, chain = _read_chain(suite, Path(), data, seen=())
-    drafts = _drafts(chain)
+    drafts = drafts_of(chain)
     chosen = _select(list(drafts.values()), only)
-    needed = list({each.name: each for draft in chosen for each in _line(draft, drafts)}.values())
+    lines = (ancestry(draft, drafts) for draft in chosen)
+    needed = list({each.name: each for line in lines for each in line}.values())
     for override in overrides:
         needed = _override(needed, override)
     drafts |= {draft.name: draft for draft in needed}
@@ -100,7 +76,7 @@ def load_suite(
             forks.setdefault(draft.parent, set()).add(epoch)
     built: dict[str | None, NamedRun] = {}
     for draft in needed:
-        with _in_run(draft.name):
+        with in_run(draft.name):
             parent = built.get(draft.parent)
             config = _checked_config(draft, parent)
         place, epochs = positions[draft.name], tuple(sorted(forks.get(draft.name, ())))
@@ -112,10 +88,11 @@ def load_suite(
     return Suite(name, description, _check_seeds(seeds, len(runs)), tuple(runs))
 
 
-def _checked_config(draft: _Draft, parent: NamedRun | None) -> RunConfig:
+def _checked_config(draft: Draft, parent: NamedRun | None) -> RunConfig:
     config = build(RunConfig, draft.table)
     check_limits(config)
     _check_default_radii(config)
+    check_threats(config.threat, config.evaluate)
     if config.start.run != draft.parent:
         raise InputError("--set cannot choose start.run. Write the branch in the suite's file.")
     return forked(config, parent.config) if parent else config
@@ -165,108 +142,15 @@ def _check_tables(file: SuiteFile) -> None:
         raise InputError("`only` chooses among inherited runs, so it needs `extends`.")
 
 
-def _drafts(chain: list[SuiteFile]) -> dict[str, _Draft]:
-    layers: dict[str, list[Table]] = {}
-    for file in chain:
-        if file.only is not None:
-            layers = {name: layers[name] for name in _matching(list(layers), file.only)}
-        for name, table in file.runs.items():
-            layers.setdefault(name, []).append(table)
-    if not layers:
-        raise InputError('The suite has no runs. Add one: [runs.at] and method = "pgd-at".')
-    listed: list[tuple[str, _Draft]] = []
-    for name, tables in layers.items():
-        with _in_run(name):
-            points = _expand_run(name, [file.defaults for file in chain] + tables)
-        listed += [(name, draft) for draft in points]
-        if len(listed) > MAX_RUNS:
-            raise InputError(f"The suite has more than {MAX_RUNS:,} runs, the limit. Split it.")
-    _check_names([draft.name for _, draft in listed])
-    drafts = {draft.name: draft for _, draft in listed}
-    owners = {draft.name: name for name, draft in listed}
-    # A branch is its parent with its own tables on top, so parents come first.
-    for draft in sorted(drafts.values(), key=lambda draft: len(_line(draft, drafts))):
-        if draft.parent:
-            name, parent = owners[draft.name], drafts[draft.parent]
-            start = parent.table.get("start", {}) | {"run": parent.name}
-            start.pop("epoch", None)
-            inherited = parent.table | {"start": start, "optional": parent.optional}
-            with _in_run(name):
-                own = {each.name: each for each in _expand_run(name, [inherited, *layers[name]])}
-                if draft.name not in own:
-                    raise InputError("A branch cannot take a grid from [defaults]. Move the grid.")
-                table = wrapping(own[draft.name].table, parent.table)
-            drafts[draft.name] = attrs.evolve(own[draft.name], table=table)
-    return drafts
-
-
-def _line(draft: _Draft, drafts: Mapping[str, _Draft]) -> list[_Draft]:
-    """Return a run after those that it descends from."""
-    line = [draft]
-    while name := line[0].parent:
-        with _in_run(line[0].name):
-            if name not in drafts:
-                raise InputError(f"start.run: the suite has no '{name}'. {suggest(name, drafts)}")
-            if any(name == each.name for each in line):
-                raise InputError(
-                    f"It starts from '{name}', and so from itself. Give `start` to branches alone, "
-                    "not to their parent or to [defaults]."
-                )
-        line.insert(0, drafts[name])
-    return line
-
-
-def _expand_run(name: str, layers: list[Table]) -> list[_Draft]:
-    table: Table = {}
-    for layer in layers:
-        table = overlay(table, layer)
-    with at_key("optional"):
-        optional = converter.structure(table.pop("optional", False), bool)
-    grid = table.pop("grid", {})
-    if not isinstance(grid, dict):
-        raise InputError('grid must be a table, such as { "train.lr" = [0.1, 0.05] }.')
-    keys = frozenset(key for key, _ in flatten(grid))
-    points = expand(name, table, grid)
-    return [_Draft(name, table, optional, keys, _parent(table)) for name, table in points]
-
-
-def _parent(table: Table) -> str | None:
-    start = table.get("start", {})
-    if not isinstance(start, dict) or not isinstance(start.get("run", ""), str):
-        raise InputError(
-            'start must be a table: { run = "pgd-at", epoch = 59 }, or { weights = "FILE" }.'
-        )
-    return str(start["run"]) if "run" in start else None
-
-
-def _check_names(names: list[str]) -> None:
-    ((name, count),) = Counter(name.casefold() for name in names).most_common(1)
-    if count > 1:
-        raise InputError(f"{count} runs are named '{name}', letter case aside. Rename or drop one.")
-    for name in names:
-        if any(unicodedata.category(character) == "Cc" for character in name):
-            raise InputError(f"The run name {name!r} has a control character. Remove it.")
-
-
-def _select(drafts: list[_Draft], only: Sequence[str]) -> list[_Draft]:
-    kept = set(_matching([draft.name for draft in drafts], only)) if only else None
+def _select(drafts: list[Draft], only: Sequence[str]) -> list[Draft]:
+    kept = set(matching([draft.name for draft in drafts], only)) if only else None
     return [draft for draft in drafts if kept is None or draft.name in kept]
 
 
-def _matching(names: list[str], patterns: Sequence[str]) -> list[str]:
-    kept: set[str] = set()
-    for pattern in patterns:
-        matches = [n for n in names if n == pattern or fnmatch.fnmatchcase(n, pattern)]
-        if not matches:
-            raise InputError(f"No run matches '{pattern}'. {suggest(pattern, names)}")
-        kept.update(matches)
-    return [name for name in names if name in kept]
-
-
-def _override(drafts: list[_Draft], override: Override) -> list[_Draft]:
+def _override(drafts: list[Draft], override: Override) -> list[Draft]:
     changed, missed, known = [], [], set()
     for draft in drafts:
-        with _in_run(draft.name):
+        with in_run(draft.name):
             if _hides_grid(override, draft.grid_keys):
                 raise InputError(f"--set {override.key} would make its grid's runs all the same.")
             keys = keys_of(draft.table) - (set() if draft.parent else {"start.epoch"})
@@ -315,11 +199,3 @@ def _check_seeds(seeds: Sequence[int], runs: int) -> tuple[int, ...]:
     if len(checked) * runs > MAX_RUNS:
         raise InputError(f"With its seeds the suite has over {MAX_RUNS:,} runs, the limit.")
     return checked
-
-
-@contextlib.contextmanager
-def _in_run(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"Run '{name}': {error}") from error

@@ -1,0 +1,61 @@
+"""The threats of a final score, and whether its attacks suit them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pacrobust.config.describe import label_of, walk
+from pacrobust.config.settings import EvaluateSettings, ThreatSettings
+from pacrobust.config.structure import KeyedError, at_key
+
+_KEY = "evaluate.threats"
+_ROUNDING = 1 + 1e-9
+
+
+def further_threats(own: ThreatSettings, settings: EvaluateSettings) -> list[ThreatSettings]:
+    """Return the listed threats that are not the run's own."""
+    with at_key(_KEY):
+        listed = [
+            ThreatSettings(norm=each.norm or own.norm, radius=each.radius)
+            for each in settings.threats
+        ]
+    names = [_text(each) for each in listed]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise KeyedError(_KEY, f"{twice[0]} is listed twice. Remove one.")
+    return [each for each in listed if _text(each) != _text(own)]
+
+
+def check_threats(own: ThreatSettings, settings: EvaluateSettings) -> None:
+    """Refuse a list of threats that would give no figure, or one from a crippled attack."""
+    further = further_threats(own, settings)
+    if further and not (settings.attacks or settings.curve):
+        raise KeyedError(_KEY, "There is no attack to run under them. Add one to evaluate.attacks.")
+    for threat in further:
+        for problem in misfit_steps(settings.attacks, own, threat):
+            raise KeyedError(_KEY, problem)
+
+
+def misfit_steps(
+    attacks: Sequence[Any], meant_for: ThreatSettings, threat: ThreatSettings
+) -> Iterator[str]:
+    """Describe each attack whose stated `step_size` does not carry over to this threat.
+
+    It does in the same norm, if a step is at most half the radius and all of them cross the ball.
+    """
+    if _text(threat) == _text(meant_for):
+        return
+    for _, attack in walk(tuple(attacks)):
+        size = getattr(attack, "step_size", None)
+        if not isinstance(size, int | float) or not threat.radius:
+            continue
+        reach = size * getattr(attack, "steps", 1) * _ROUNDING
+        fits = 2 * size <= threat.radius * _ROUNDING and reach >= 2 * threat.radius
+        if threat.norm != meant_for.norm or not fits:
+            yield (
+                f"The step_size of '{label_of(attack)}' was set for {_text(meant_for)}, and would "
+                f"make it a weak attack under {_text(threat)}. Remove step_size, so that it "
+                "follows each radius."
+            )
+
+
+def _text(threat: ThreatSettings) -> str:
+    return f"{threat.norm}:{threat.radius:g}"
