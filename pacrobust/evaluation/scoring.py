@@ -68,6 +68,7 @@ class Scorer:
         stage: Announces each piece of work.
         losses: Attack every image to the end, so that the outcomes hold robust losses, not NaN.
         every_class: Whether PR's sample takes an image of each class first.
+        prefix: Sets this threat's passes apart from another's, in `partials` and on screen.
     """
 
     judge: Judge
@@ -78,6 +79,7 @@ class Scorer:
     stage: Announce = lambda _name, _batches: contextlib.nullcontext()
     losses: bool = False
     every_class: bool = False
+    prefix: str = ""
 
     def begin(self, epoch: int | None = None) -> Score:
         """Return a score of the clean images alone."""
@@ -86,10 +88,15 @@ class Scorer:
 
     def complete(self, score: Score, attacks: Sequence[Attack], pr: PrSettings) -> None:
         """Run the missing attacks and PR settings. At each tick the state is fit to be saved."""
+        self.add_attacks(score, attacks)
+        self.add_pr(score, pr)
+
+    def add_attacks(self, score: Score, attacks: Sequence[Attack]) -> None:
+        """Run the missing attacks, and then look for signs that they were too weak."""
         missing = missing_attacks(score, attacks)
         for attack in missing:
-            label, key = label_of(attack), json.dumps(to_table(attack))
-            with self.stage(label, _batches(self.test)):
+            label, key = label_of(attack), self.prefix + json.dumps(to_table(attack))
+            with self.stage(self.prefix + label, _batches(self.test)):
                 partial = self.partials.setdefault(key, Partial())
                 task = (self.test, attack, self.threat, label)
                 if self.losses:
@@ -101,10 +108,13 @@ class Scorer:
                 score.warnings = suspicions(self.judge, self.test, self.threat, attacked)
             score.attacks = attacked
             del self.partials[key]
-        for radius in missing_radii(score, pr, len(self.test)):
-            self._add_pr(score, pr, Threat(norm=pr.norm, radius=radius))
 
-    def _add_pr(self, score: Score, settings: PrSettings, ball: Threat) -> None:
+    def add_pr(self, score: Score, pr: PrSettings) -> None:
+        """Measure PR at the missing radii."""
+        for radius in missing_radii(score, pr, len(self.test)):
+            self._add_radius(score, pr, Threat(norm=pr.norm, radius=radius))
+
+    def _add_radius(self, score: Score, settings: PrSettings, ball: Threat) -> None:
         label = f"pr {label_of(settings.noise)} {ball.norm} {ball.radius:g}"
         sources = {"test": self._sampled(self.test, settings.size)}
         if self.train is not None:

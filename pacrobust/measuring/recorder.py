@@ -150,8 +150,8 @@ class Recorder:
         """
         run, diverged = self.run, self.run.status == "diverged"
         for name in run.best_epochs if diverged else names:
-            if run.best_epochs.get(name) == run.epochs.rows - 1 and not diverged:
-                run.evaluation[name] = run.evaluation[name.replace("best", "last")]
+            if run.score_name(name) != name:
+                run.evaluation[name] = run.evaluation[run.score_name(name)]
                 continue
             held = run.evaluation.get(name)
             known = [*(held.warnings if held else ()), *(note.text for note in run.notes)]

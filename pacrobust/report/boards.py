@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Iterable
 
 import attrs
 import numpy as np
@@ -10,13 +11,13 @@ from numpy.typing import NDArray
 
 from pacrobust.report import reading, significance
 from pacrobust.report.conditions import Caption, Conditions, grouped
+from pacrobust.report.entrants import WEIGHTS as WEIGHTS
+from pacrobust.report.entrants import Entrant, Field, fields
 from pacrobust.report.significance import Difference
 from pacrobust.report.study import Series, Study
 from pacrobust.results.outcomes import Share
 from pacrobust.results.run import Run
 from pacrobust.results.score import Score
-
-WEIGHTS = ("best", "last")
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -26,12 +27,15 @@ class Standing:
     Attributes:
         series: The series.
         runs: Those seeds.
-        scores: Their scores of "best" and of "last", each only if all of them have it.
+        scores: Their scores of "best" and of "last", each only if all of them have it. They hold
+            the board's attacks alone, with the board's threat as their main one.
+        full: The same scores with every attack that they have met.
     """
 
     series: Series
     runs: list[Run]
     scores: dict[str, list[Score]]
+    full: dict[str, list[Score]]
 
     @property
     def name(self) -> str:
@@ -52,6 +56,22 @@ class Standing:
             return Share(math.nan, math.nan, math.nan, 0)
         return Share.of(self.robust[weights].mean(axis=0))
 
+    def lower(self, weights: str) -> str:
+        """Give the lower figure from attacks that not all on the board have met, or return ""."""
+        if weights not in self.robust:
+            return ""
+        full = self.full[weights]
+        accuracy = np.array([score.robust for score in full]).mean()
+        if accuracy >= self.robust[weights].mean():
+            return ""
+        pairs = zip(full, self.scores[weights], strict=True)
+        more = [name for held, shown in pairs for name in held.attacks if name not in shown.attacks]
+        return f"{accuracy:.1%} with {reading.listed(list(dict.fromkeys(more)))} too"
+
+    @property
+    def is_imported(self) -> bool:
+        return self.runs[0].is_imported
+
     @property
     def caveats(self) -> list[str]:
         """What makes its place on the board less than a like-for-like result."""
@@ -63,6 +83,10 @@ class Standing:
                 found.append(f"without seed {run.seed}, {why}")
             elif run.status == "diverged":
                 found.append(f"seed {run.seed} {reading.progress(run)}")
+        if self.is_imported:
+            found += [f"only {lower}" for lower in [self.lower("last")] if lower]
+        else:
+            found += [f"at {w} only {self.lower(w)}" for w in WEIGHTS if self.lower(w)]
         if any(score.warnings for scores in self.scores.values() for score in scores):
             found.append("may look more robust than it is: see its warnings")
         return [each for each in found if each]
@@ -84,6 +108,19 @@ class Board:
 
     caption: Caption
     entries: list[Standing]
+    field: Field
+
+    @classmethod
+    def of(cls, field: Field, caption: Caption | None = None) -> "Board":
+        """Pool a field's seeds."""
+        conditions = _conditions(field)
+        # Weights from elsewhere are one checkpoint, which meets the others' best and last.
+        has_best = any(field.view(each.scores.get("best")) for each in field.entrants)
+        entries = [
+            _entry(field, list(seeds), has_best)
+            for _, seeds in itertools.groupby(field.entrants, key=lambda each: each.series)
+        ]
+        return cls(caption or Caption(conditions, str(conditions)), entries, field)
 
     @property
     def weights(self) -> str:
@@ -115,7 +152,7 @@ class Board:
     @functools.cached_property
     def declines(self) -> dict[Standing, Difference]:
         """Each entry's "best" minus its "last", corrected as one family."""
-        entries = [entry for entry in self.entries if len(entry.robust) == len(WEIGHTS)]
+        entries = [e for e in self.entries if len(e.robust) == len(WEIGHTS) and not e.is_imported]
         family = [
             significance.compare(e.robust["best"], e.robust["last"], same_seeds=True)
             for e in entries
@@ -142,40 +179,28 @@ def main_series(study: Study) -> list[Series]:
     return max(sets.values(), key=len, default=[])
 
 
-def final_conditions(series: Series, run: Run) -> Conditions | None:
-    """Return the conditions of a seed's last weights, or else of its best, if it has any."""
-    score = series.score(run, "last") or series.score(run, "best")
-    return Conditions.of_score(run, score) if score else None
-
-
-def comparable_score(series: Series, run: Run, weights: str) -> Score | None:
-    """Return a seed's score, unless it still lacks an attack that its last weights have met."""
-    score = series.score(run, weights)
-    alike = score and Conditions.of_score(run, score) == final_conditions(series, run)
-    return score if alike else None
+def boards_of(series: Iterable[Series]) -> list[Board]:
+    """Return the boards of these series. One that met several threats may be on several."""
+    found = grouped((_conditions(field), field) for field in fields(series))
+    return [Board.of(field, caption) for caption, alike in found.items() for field in alike]
 
 
 def _boards(study: Study) -> list[Board]:
-    scored = [
-        (conditions, (series, run))
-        for series in study.series
-        for run in series.runs
-        if (conditions := final_conditions(series, run))
-        # A diverged seed has no `last`, and would cost the other seeds theirs.
-        and (run.status != "diverged" or not any(series.score(r, "last") for r in series.runs))
-    ]
-    return [
-        Board(
-            caption,
-            [
-                _entry(series, [run for _, run in seeds])
-                for series, seeds in itertools.groupby(members, key=lambda member: member[0])
-            ],
-        )
-        for caption, members in grouped(scored).items()
-    ]
+    return boards_of(study.series)
 
 
-def _entry(series: Series, runs: list[Run]) -> Standing:
-    scores = {w: [s for run in runs if (s := comparable_score(series, run, w))] for w in WEIGHTS}
-    return Standing(series, runs, {w: held for w, held in scores.items() if len(held) == len(runs)})
+def _conditions(field: Field) -> Conditions:
+    first = field.entrants[0]
+    views = (field.view(score) for score in reversed(first.scores.values()))
+    return Conditions.of_score(first.run, next(filter(None, views)))
+
+
+def _entry(field: Field, seeds: list[Entrant], has_best: bool) -> Standing:
+    scores, full = {}, {}
+    for weights in WEIGHTS:
+        source = "last" if has_best and seeds[0].run.is_imported else weights
+        views = [view for each in seeds if (view := field.view(each.scores.get(source)))]
+        if len(views) == len(seeds):
+            scores[weights] = views
+            full[weights] = [each.scores[source].under(field.threat) for each in seeds]
+    return Standing(seeds[0].series, [each.run for each in seeds], scores, full)

@@ -100,7 +100,7 @@ class Conditions:
     def __str__(self) -> str:
         trained = f", trained on {self.train_size}" if self.train_size else ""
         trained += f" with {100 * self.label_noise:g}% wrong labels" * (self.label_noise > 0)
-        known = self.fingerprints[0] and self.same_test_images
+        known = self.same_test_images and (self.fingerprints[0] or not self.train_size)
         unchecked = "" if known else " (data not fingerprinted, so not known to be the same)"
         return f"{self.setting}, {self.measure}{trained}{unchecked}"
 

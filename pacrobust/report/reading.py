@@ -58,6 +58,11 @@ def threat_of(run: Run) -> str:
     return describe_threat(norm, radius) if norm and radius >= 0 else "an unstated threat"
 
 
+def trained_at(run: Run) -> str:
+    """Format the threat that a run's method and its choice of `best` worked with."""
+    return "unknown" if run.is_imported else threat_of(run)
+
+
 def column(columns: Columns, name: str) -> Floats:
     """Return a column as floats, with NaN where nothing finite was measured."""
     if name not in columns:
@@ -100,6 +105,8 @@ def seconds(columns: Columns, name: str = "seconds") -> float:
 
 def outside_data(run: Run) -> str:
     """Say what a run learned from besides its training images, or return ""."""
+    if run.is_imported:
+        return "trained elsewhere, on unknown data"
     keys = dict(flatten({name: run.config.get(name) for name in ("model", "method")}))
     files = [k for k in run.provenance.get("fingerprints") or {} if k in keys]
     named = [k for k, value in keys.items() if value and k.endswith((".pool", ".pretrained"))]
@@ -124,6 +131,8 @@ def progress(run: Run) -> str:
     """Format how far a run has come: "running after 12 of 40 epochs"."""
     if only_certifies(run):
         return f"{run.status} after {counted(len(run.certificates), 'certificate')}"
+    if run.is_imported:
+        return "trained elsewhere"
     planned = quantity(run.config, "train.epochs")
     done = f"{run.epochs.rows} of {planned:.0f} epochs" if planned > 0 else None
     return f"{run.status} after {done or counted(run.epochs.rows, 'epoch')}"

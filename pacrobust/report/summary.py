@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterable
 
 from pacrobust.report import estimates, modes, reading
-from pacrobust.report.boards import comparable_score, final_conditions
-from pacrobust.report.conditions import Conditions, grouped
+from pacrobust.report.boards import Standing, boards_of
+from pacrobust.report.conditions import Caption, Conditions, grouped
 from pacrobust.report.formats import grid
 from pacrobust.report.study import Series, variants
 from pacrobust.report.table import Row, Table, headed, number, printable, whole, words
+from pacrobust.report.threats import Comparison
 from pacrobust.results.run import Run
 from pacrobust.results.score import Score
 
@@ -25,30 +26,45 @@ _LEGEND = (
 def summarize(runs: Iterable[Run]) -> str:
     """Return one table for each set of runs whose figures can be compared, a row for each seed."""
     seeds = [series for run in runs for series in variants([run])]
-    groups = grouped(
-        (final_conditions(each, each.lead) or Conditions.of_data(each.lead), each) for each in seeds
-    )
-    return "\n\n".join([*(_part(caption.text, each) for caption, each in groups.items()), _LEGEND])
+    found = boards_of(seeds)
+    ranked = {entry.series for board in found for entry in board.entries}
+    rest = grouped((Conditions.of_data(each.lead), each) for each in seeds if each not in ranked)
+    parts = [(board.caption, board.entries) for board in found]
+    parts += [(c, [Standing(s, s.runs, {}, {}) for s in alike]) for c, alike in rest.items()]
+    texts = [_part(*part) for part in parts]
+    texts += [_threats(each) for board in found if (each := Comparison.of(board))]
+    return "\n\n".join([*texts, _LEGEND])
 
 
-def _part(caption: str, seeds: list[Series]) -> str:
+def _part(title: Caption, entries: list[Standing]) -> str:
+    caption, seeds = title.text, [entry.series for entry in entries]
     probed = [each for each in seeds if each.lead.probes.rows and not each.averaged]
     last = {each: modes.spectra(each.lead)[-1] for each in probed}
     top = min((probe.modes for probe in last.values()), default=0)
     rows, lines = [], []
-    for series in seeds:
-        run, row = series.lead, _scores(series)
+    for series, entry in zip(seeds, entries, strict=True):
+        run, row = series.lead, _scores(entry)
         remarks = [] if series.averaged else reading.remarks(run)
+        remarks += [f"at {w} only {entry.lower(w)}." for w in entry.scores if entry.lower(w)]
         remarks += [f"{outside}."] if (outside := reading.outside_data(run)) else []
         if series in last:
             row |= _terms(last[series], top, remarks)
         rows.append(row)
         lines += [f"{series.name}, seed {run.seed}: {remark}" for remark in remarks]
     lines += _estimated(probed)
-    table = Table(title="", headings=headed(*_HEADINGS), rows=rows)
+    headings = [*_HEADINGS[:2], *_threat_headings(rows, title.conditions), *_HEADINGS[2:]]
+    table = Table(title="", headings=headed(*headings), rows=rows)
     caption += f", top {reading.counted(top, 'mode')}" if top else ""
     body = grid(table.shown(), "simple", lambda text, _: text)
     return "\n".join([printable(caption), body, *map(printable, lines)])
+
+
+def _threats(comparison: Comparison) -> str:
+    table = comparison.table(by_seed=True)
+    shown = table.shown()
+    body = grid(shown, "simple", lambda text, mark: f"{text} [{mark}]" if mark else text)
+    notes = [f"[{mark}] {note}" for mark, note in shown.notes.items()]
+    return "\n".join([printable(f"{table.title}: {table.conditions}"), body, *notes])
 
 
 def _estimated(seeds: list[Series]) -> list[str]:
@@ -65,13 +81,18 @@ def _estimated(seeds: list[Series]) -> list[str]:
     return lines
 
 
-def _scores(series: Series) -> Row:
-    run = series.lead
-    best, last = (comparable_score(series, run, weights) for weights in ("best", "last"))
+def _threat_headings(rows: list[Row], conditions: Conditions) -> list[str]:
+    return ["trained at"] * any(row["trained at"].text != conditions.threat for row in rows)
+
+
+def _scores(entry: Standing) -> Row:
+    series, run = entry.series, entry.runs[0]
+    best, last = (entry.scores.get(weights, [None])[0] for weights in ("best", "last"))
     gaps = (series.curves("test_robust_loss") - series.curves("train_robust_loss"))[0]
     return {
         "run": words(series.name),
         "seed": whole(run.seed),
+        "trained at": words(reading.trained_at(run)),
         "clean": number(last.clean_accuracy if last else math.nan, ".1%"),
         "best": number(_robust(best), ".1%"),
         "at": whole(series.best_epoch(run)),

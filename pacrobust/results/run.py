@@ -34,7 +34,8 @@ class Run:
         provenance: Versions, plugins, device, precision, and the data's sizes and fingerprints.
         epochs: A row for each epoch.
         probes: A row for each probe.
-        evaluation: The final scores of "best" and "last", and of "best_ema" and "last_ema".
+        evaluation: The final scores of "best" and "last", and of "best_ema" and "last_ema";
+            and those of kept epochs, such as "epoch-99", that were saved later.
         best_epochs: The epochs that validation chose for "best" and "best_ema".
         measurements: The rows of each measurement, by its name.
         certificates: Its certificates by name, oldest first.
@@ -53,6 +54,16 @@ class Run:
     certificates: dict[str, Certificate] = attrs.Factory(dict)
     measurements: dict[str, Measured] = attrs.Factory(dict)
     notes: list[Note] = attrs.Factory(list)
+
+    @property
+    def final_scores(self) -> dict[str, Score]:
+        """The scores of `evaluation` that are no kept epoch's."""
+        return {name: s for name, s in self.evaluation.items() if not name.startswith("epoch-")}
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether these are the results of weights that were trained elsewhere."""
+        return bool(self.provenance.get("imported"))
 
     def score_name(self, weights: str) -> str:
         """Return the name that these weights are scored under: "last" for a `best` that is last."""

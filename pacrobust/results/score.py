@@ -1,11 +1,14 @@
 """One network's robustness on one set of test images."""
 
+import json
+from collections.abc import Iterator
+
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
 from pacrobust.config.norms import norm_symbol
-from pacrobust.errors import InputError
+from pacrobust.errors import InputError, suggest
 from pacrobust.results.corruption import CorruptionOutcome
 from pacrobust.results.curve import Curve
 from pacrobust.results.examples import Examples
@@ -53,6 +56,46 @@ class Score:
         return worst_of([self.clean, *self.attacks.values()])
 
     @property
+    def threat(self) -> str:
+        """The threat's name, such as "L∞ 8/255"."""
+        return describe_threat(self.norm, self.radius)
+
+    @property
+    def by_threat(self) -> dict[str, "Score"]:
+        """This score and those of `threats`, by their threats' names."""
+        return {self.threat: self, **self.threats}
+
+    @property
+    def union(self) -> Outcome:
+        """Each image's worst outcome over all attacks, under this threat and every other."""
+        attacked = [each for each in self.by_threat.values() if each.attacks] or [self]
+        return worst_of([self.clean, *(each.worst_case for each in attacked)])
+
+    @property
+    def union_accuracy(self) -> float:
+        return self.union.accuracy.value
+
+    @property
+    def curves(self) -> dict[str, Curve]:
+        """The curve of each norm that has one."""
+        return {each.norm: each.curve for each in self.by_threat.values() if each.curve}
+
+    def under(self, threat: str) -> "Score":
+        """Return a copy in which the named threat is the main one, and the rest are `threats`."""
+        if threat not in self.by_threat:
+            raise InputError(f"There is no score under {threat}. {suggest(threat, self.by_threat)}")
+        others = self.by_threat | {self.threat: attrs.evolve(self, threats={})}
+        main = others.pop(threat)
+        return attrs.evolve(
+            main,
+            threats=others,
+            curve=self.curves.get(main.norm),
+            pr=self.pr,
+            corruptions=self.corruptions,
+            warnings=self.warnings,
+        )
+
+    @property
     def distances(self) -> NDArray[np.float32]:
         """The norm of the smallest adversarial perturbation found for each image."""
         if self.curve is None:
@@ -73,16 +116,32 @@ class Score:
         return self.worst_case.accuracy.value
 
     def __repr__(self) -> str:
-        threat = describe_threat(self.norm, self.radius)
-        lines = [("clean", self.clean.accuracy)]
-        lines += [(f"{name}, {threat}", each.accuracy) for name, each in self.attacks.items()]
-        if len(self.attacks) > 1:
-            lines.append(("worst case of these", self.worst_case.accuracy))
-        lines += [(f"mean {name}", each.mean()) for name, each in self.pr.items()]
+        lines = [("clean", str(self.clean.accuracy))]
+        for each in self.by_threat.values():
+            lines += _attack_lines(each)
+        if len(attacked := [name for name, each in self.by_threat.items() if each.attacks]) > 1:
+            lines.append((f"union of these {len(attacked)} threats", str(self.union.accuracy)))
+        lines += [(f"mean {name}", str(each.mean())) for name, each in self.pr.items()]
         width = max(len(name) for name, _ in lines)
-        text = [f"{name:<{width}}  {share}" for name, share in lines]
+        text = [f"{name:<{width}}  {figure}" for name, figure in lines]
         text += dict.fromkeys(f"PR by {each.protocol}" for each in self.pr.values())
         return "\n".join(text + [f"warning: {warning}" for warning in self.warnings])
+
+
+def broken_counts(outcome: Outcome) -> dict[str, int]:
+    """Return how many images each part of an ensemble broke; nothing for another attack."""
+    if outcome.parts is None or outcome.broken_by is None:
+        return {}
+    return {part: int((outcome.broken_by == part).sum()) for part in json.loads(outcome.parts)}
+
+
+def _attack_lines(score: Score) -> Iterator[tuple[str, str]]:
+    for name, outcome in score.attacks.items():
+        yield f"{name}, {score.threat}", str(outcome.accuracy)
+        if counts := broken_counts(outcome):
+            yield "  images broken by", ", ".join(f"{part} {n}" for part, n in counts.items())
+    if len(score.attacks) > 1:
+        yield "worst case of these", str(score.worst_case.accuracy)
 
 
 def describe_threat(norm: str, radius: float) -> str:

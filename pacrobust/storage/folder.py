@@ -102,7 +102,7 @@ class RunFolder:
         """Say whether a file of a finished run is lost that its checkpoint would bring back."""
         try:
             store.read_run(self.path)
-            whole = all((self.path / f"{name}.safetensors").exists() for name in run.evaluation)
+            whole = all((self.path / f"{name}.safetensors").exists() for name in run.final_scores)
         except InputError:
             whole = False
         return not whole and (self.path / checkpoint.FILE_NAME).exists()

@@ -1,13 +1,12 @@
 """Which method is most robust, and whether the differences are more than noise."""
 
-import json
-import math
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 
 import attrs
 import numpy as np
 
-from pacrobust.report import reading
+from pacrobust.report import attack_tables, reading
 from pacrobust.report.boards import WEIGHTS, Board, PairedTest, Standing, boards
 from pacrobust.report.branches import fork_of
 from pacrobust.report.conditions import Conditions
@@ -27,12 +26,10 @@ from pacrobust.report.table import (
     whole,
     words,
 )
-from pacrobust.results.outcomes import Outcome, Share
+from pacrobust.report.threats import TRAINED_AT, Comparison
 from pacrobust.results.run import Run
-from pacrobust.results.score import Score
 
 _AT = {"best": "the epochs that validation chose", "last": "the last epoch"}
-_STOPPED = "the attack left each image once it was wrong, so it gives no robust loss"
 
 
 def _answer(study: Study) -> Iterator[str]:
@@ -41,12 +38,11 @@ def _answer(study: Study) -> Iterator[str]:
         yield (
             f"The runs fall into {len(found)} sets that differ in data, threat, attacks or sample "
             "size. Each set is ranked by itself."
-        )
+        ) + _how_to_meet(found)
     for board in found:
         leaders = [text for weights in WEIGHTS if (text := _leader(board, weights))]
         said = leaders or ["No attack has been run, so there is no robust accuracy."]
-        caveats = [f"{e.name}: {'; '.join(e.caveats)}." for e in board.entries if e.caveats]
-        yield " ".join([f"On {board.caption.text}.", *said, *caveats])
+        yield " ".join([f"On {board.caption.text}.", *said, *_union(board), *_caveats(board)])
     if any(board.paired_tests for board in found):
         yield _what_seeds_show([len(entry.runs) for board in found for entry in board.entries])
     ranked = {entry.series for board in found for entry in board.entries}
@@ -64,27 +60,69 @@ def _answer(study: Study) -> Iterator[str]:
         yield text
 
 
+def _how_to_meet(found: list[Board]) -> str:
+    """Say how to join two boards that have the same images and different threats."""
+    for first, second in itertools.combinations(found, 2):
+        ours, theirs = first.caption.conditions, second.caption.conditions
+        imported = any(all(e.is_imported for e in board.entries) for board in (first, second))
+        tested = first.field.entrants[0].images == second.field.entrants[0].images
+        same = tested and (imported or ours.fingerprints == theirs.fingerprints)
+        if same and ours.same_test_images and ours.threat != theirs.threat:
+            score = next(iter(first.entries[0].scores.values()), [None])[0]
+            flag = f"{score.norm}:{ours.threat.split()[-1]}" if score else "NORM:RADIUS"
+            return (
+                " To rank runs of different threats together, score them all under one: list it "
+                f"in evaluate.threats, or run `pacrobust evaluate DIR --threat {flag} --save`."
+            )
+    return ""
+
+
+def _caveats(board: Board) -> Iterator[str]:
+    names: dict[str, list[str]] = {}
+    for entry in board.entries:
+        names.setdefault("; ".join(entry.caveats), []).append(entry.name)
+    return (f"{reading.listed(who)}: {text}." for text, who in names.items() if text)
+
+
+def _union(board: Board) -> Iterator[str]:
+    comparison = Comparison.of(board)
+    if not comparison or not (union := comparison.union) or not union.entries:
+        return
+    first, weights = union.ranked(union.weights)[0], union.weights
+    if weights in first.robust:
+        tests = [t for t in union.paired_tests if t.weights == weights and t.first is first]
+        tied = [test.second.name for test in tests if not test.difference.shown]
+        rivals = reading.listed(tied) if len(tied) <= 2 else f"{len(tied)} others"
+        yield (
+            f"Under the {union.caption.conditions.threat}, {first.name} has "
+            f"{'the most, ' if tests else ''}{first.accuracy(weights).value:.1%}"
+            f"{'' if first.is_imported else f' at {weights}'}"
+            f"{f', within noise of {rivals}' if tied else ''}."
+        )
+
+
 def _leader(board: Board, weights: str) -> str:
     entries = [entry for entry in board.ranked(weights) if weights in entry.robust]
     if not entries:
         return ""
     first, share = entries[0], entries[0].accuracy(weights)
+    at = _AT[weights] if not all(e.is_imported for e in entries) else "the given weights"
     figure = f"{share.value:.1%} (95% interval {share.low:.1%} to {share.high:.1%})"
     paired_tests = [c for c in board.paired_tests if c.weights == weights and c.first is first]
     if not paired_tests:
         untested = ", the highest figure, but no paired test is possible" if entries[1:] else ""
-        return f"At {_AT[weights]}, {first.name} has a robust accuracy of {figure}{untested}."
+        return f"At {at}, {first.name} has a robust accuracy of {figure}{untested}."
     tied = [c for c in paired_tests if not c.difference.shown]
     if not tied:
         return (
-            f"At {_AT[weights]}, {first.name} is the most robust, with {figure}. It leads "
+            f"At {at}, {first.name} is the most robust, with {figure}. It leads "
             f"{_margin(paired_tests[0])}, which is beyond noise."
         )
     rivals = [_rival(each) for each in tied[:3]] + [f"{len(tied) - 3} more"] * (len(tied) > 3)
     beaten = [c.second.name for c in paired_tests if c.difference.shown]
     others = reading.listed(beaten) if len(beaten) <= 4 else f"the other {len(beaten)}"
     return (
-        f"At {_AT[weights]} there is no clear winner: {first.name} has {figure}, which cannot be "
+        f"At {at} there is no clear winner: {first.name} has {figure}, which cannot be "
         f"told apart from {reading.listed(rivals)}."
     ) + (f" Its lead over {others} is beyond noise." if beaten else "")
 
@@ -117,20 +155,27 @@ def _what_seeds_show(seeds: list[int]) -> str:
 
 def _leaderboards(study: Study) -> Iterator[Table]:
     for board in boards(study):
-        headings = headed("run", "model", "seeds")
+        headings = headed("run", "model") | {"trained_at": "trained at"} | headed("seeds")
         rows = [_standing(board, entry) for entry in board.ranked(board.weights)]
         if len({row["model"].text for row in rows}) == 1:
             del headings["model"]
+        if all(row["trained_at"].text == board.field.threat for row in rows):
+            del headings["trained_at"]
+        remarks = TRAINED_AT * ("trained_at" in headings)
         for w in WEIGHTS:
             headings |= {f"{w}_clean": f"{w}: clean", f"{w}_robust": "robust"}
             headings[f"{w}_interval"] = "95% interval"
+            if any(entry.lower(w) for entry in board.entries):
+                headings[f"{w}_all_attacks"] = "all its attacks"
+        if any(key.endswith("all_attacks") for key in headings):
+            remarks += " all its attacks: also those that other runs have not met."
         yield Table(
             title="Leaderboard",
             conditions=board.caption.text,
             legend=f"Accuracy in percent, in order of robust accuracy at {board.weights}; the "
             "order alone does not show a difference. best: the epoch that validation chose. "
             f"{SEEDS} Intervals (Clopper-Pearson) cover the choice of test images, not of seeds. "
-            "cost: training alone, for one seed.",
+            f"cost: training alone, for one seed.{remarks}",
             headings=headings | {"decline": "best − last", "seconds": "cost"},
             rows=rows,
         )
@@ -140,6 +185,7 @@ def _standing(board: Board, entry: Standing) -> Row:
     row = {
         "run": words(entry.name, *entry.caveats),
         "model": words(reading.name_in(entry.runs[0].config.get("model"))),
+        "trained_at": words(reading.trained_at(entry.runs[0])),
         "seeds": whole(len(entry.runs)),
         "seconds": _cost(board, entry),
     }
@@ -149,6 +195,8 @@ def _standing(board: Board, entry: Standing) -> Row:
         row[f"{w}_clean"] = pooled((score.clean_accuracy for score in scores), ".1%")
         row[f"{w}_robust"] = pooled(robust, ".1%", why=_why_unscored(entry, w))
         row[f"{w}_interval"] = interval(share.low, share.high)
+        if w in entry.robust:
+            row[f"{w}_all_attacks"] = pooled((s.robust_accuracy for s in entry.full[w]), ".1%")
     if seeds := [str(run.seed) for run in entry.runs if _best_is_shared(entry, run)]:
         note = f"its parent's weights, from before the fork, under seed {reading.listed(seeds)}"
         row["best_robust"] = attrs.evolve(row["best_robust"], note=note)
@@ -172,14 +220,27 @@ def _why_unscored(entry: Standing, weights: str) -> str:
 
 
 def _cost(board: Board, entry: Standing) -> Cell:
-    everyone = {reading.hardware(run) for each in board.entries for run in each.runs}
+    trained = (run for each in board.entries for run in each.runs if not run.is_imported)
+    everyone = set(map(reading.hardware, trained))
     own = " and ".join(dict.fromkeys(map(reading.hardware, entry.runs)))
     mean = float(np.mean([reading.seconds(run.epochs) for run in entry.runs]))
     return duration(mean, f"on {own}" if len(everyone) > 1 else "")
 
 
-def _paired(study: Study) -> Iterator[Table]:
-    for board in boards(study):
+def _threats(study: Study) -> Iterator[Table]:
+    return (each.table() for each in _comparisons(study))
+
+
+def _comparisons(study: Study) -> list[Comparison]:
+    return [each for board in boards(study) if (each := Comparison.of(board))]
+
+
+def _paired_otherwise(study: Study) -> Iterator[Table]:
+    return _paired(board for each in _comparisons(study) for board in each.others)
+
+
+def _paired(found: Iterable[Board]) -> Iterator[Table]:
+    for board in found:
         yield Table(
             title="Paired tests of robust accuracy",
             conditions=board.caption.text,
@@ -211,51 +272,6 @@ def _p_value(p: float) -> Cell:
     return attrs.evolve(cell, text="<0.001") if p < 0.001 else cell
 
 
-def _attacks(study: Study) -> Iterator[Table]:
-    for board in boards(study):
-        yield Table(
-            title="Each attack",
-            conditions=board.caption.text,
-            legend="Accuracy in percent; an image counts only if it is also correct when clean. "
-            f"balanced: the mean over classes. loss: the mean cross-entropy. {SEEDS}",
-            headings=headed("run", "weights", "attack", "accuracy")
-            | {"accuracy_interval": "95% interval", "balanced": "balanced"}
-            | {"worst_class": "worst class", "loss": "loss"},
-            rows=[
-                {"run": words(entry.name), "weights": words(weights)} | row
-                for entry in board.ranked(board.weights)
-                for weights, scores in entry.scores.items()
-                for row in _by_attack(scores)
-            ],
-        )
-
-
-def _by_attack(scores: list[Score]) -> Iterator[Row]:
-    yield _outcome("none", [score.clean for score in scores], True)
-    # Seeds may have met the same attacks in another order, and so have numbered labels otherwise.
-    ordered = [sorted(s.attacks.items(), key=lambda a: a[1].attack or a[0]) for s in scores]
-    lossy = []
-    for seeds in zip(*ordered, strict=True):
-        label, first = seeds[0]
-        lossy.append(reading.gives_loss(json.loads(first.attack) if first.attack else label))
-        yield _outcome(label, [outcome for _, outcome in seeds], lossy[-1])
-    if len(lossy) > 1:
-        yield _outcome("worst case", [score.worst_case for score in scores], all(lossy))
-
-
-def _outcome(label: str, seeds: list[Outcome], has_loss: bool) -> Row:
-    share = Share.of(np.mean([each.correct for each in seeds], axis=0))
-    losses = (each.mean_loss if has_loss else math.nan for each in seeds)
-    return {
-        "attack": words(label),
-        "accuracy": pooled((each.correct.mean() for each in seeds), ".1%"),
-        "accuracy_interval": interval(share.low, share.high),
-        "balanced": pooled((each.balanced_accuracy for each in seeds), ".1%"),
-        "worst_class": pooled((each.worst_class_accuracy for each in seeds), ".1%"),
-        "loss": pooled(losses, ".3f", why=_STOPPED if has_loss else reading.NO_LOSS),
-    }
-
-
 SECTION = Section(
     title="Robustness",
     introduction="The final scores. An image counts as robust only if it is classified correctly "
@@ -264,8 +280,12 @@ SECTION = Section(
     answer=_answer,
     listings=(
         Listing("leaderboard", _leaderboards, "headline"),
-        Listing("paired", _paired, "headline"),
-        Listing("attacks", _attacks),
+        Listing("threats", _threats, "headline"),
+        Listing("paired", lambda study: _paired(boards(study)), "headline"),
+        Listing("paired-threats", _paired_otherwise),
+        Listing("attacks", attack_tables.by_attack),
+        Listing("ensemble", attack_tables.by_part),
+        Listing("kept", attack_tables.kept_epochs),
     ),
     plots=leaderboard.plots,
 )

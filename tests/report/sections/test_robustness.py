@@ -28,7 +28,7 @@ def test_the_leaderboard_has_mean_spread_interval_and_cost():
     "change",
     [
         {"radius": 4 / 255},
-        {"attacks": (PGD, {"name": "apgd"})},
+        {"attacks": ({"name": "apgd"},)},
         {"images": 160},
         {"train_data": "other"},
     ],

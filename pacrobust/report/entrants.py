@@ -1,0 +1,136 @@
+"""Which final scores can be ranked together: on the same images, under a threat that all met."""
+
+import collections
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+
+import attrs
+
+from pacrobust.report import reading
+from pacrobust.report.conditions import Conditions, canonical
+from pacrobust.report.study import Series
+from pacrobust.results.outcomes import Outcome
+from pacrobust.results.run import Run
+from pacrobust.results.score import Score, describe_threat
+
+WEIGHTS = ("best", "last")
+_UNATTACKED = ""
+
+
+@attrs.frozen(eq=False, slots=False)
+class Entrant:
+    """One seed with final scores, by the names of its weights."""
+
+    series: Series
+    run: Run
+    scores: dict[str, Score]
+
+    @property
+    def score(self) -> Score:
+        """That of its last weights, or else of its best."""
+        return self.scores.get("last") or self.scores["best"]
+
+    @functools.cached_property
+    def met(self) -> dict[str, list[str]]:
+        """For each threat, the attacks that all its weights which were attacked there have met."""
+        found: dict[str, list[str]] = {}
+        for score in reversed(self.scores.values()):
+            for threat, each in score.by_threat.items():
+                if keys := [_key(*attack) for attack in each.attacks.items()]:
+                    earlier = found.setdefault(threat, keys)
+                    found[threat] = [key for key in earlier if key in keys] or earlier
+        return found or {self.score.threat: [_UNATTACKED]}
+
+    @property
+    def images(self) -> tuple[str | None, int]:
+        """The fingerprint and the number of its test images."""
+        return Conditions.of_data(self.run).fingerprints[2], len(self.score.clean.labels)
+
+
+@attrs.frozen(eq=False)
+class Field:
+    """Seeds that have all met these attacks under this threat."""
+
+    threat: str
+    attacks: list[str]
+    entrants: list[Entrant]
+
+    @classmethod
+    def around(cls, threat: str, attack: str, among: Iterable[Entrant]) -> "Field":
+        """Gather those that have met one attack, with all the others that they share."""
+        entrants = [each for each in among if attack in each.met.get(threat, ())]
+        first, *others = (each.met[threat] for each in entrants)
+        return cls(threat, [key for key in first if all(key in keys for keys in others)], entrants)
+
+    def view(self, score: Score | None) -> Score | None:
+        """Return a score under this threat and these attacks alone, if it has met them."""
+        if score is None or self.threat not in score.by_threat:
+            return None
+        score = score.under(self.threat)
+        kept = {k: v for k, v in score.attacks.items() if _key(k, v) in self.attacks}
+        whole = len(kept) == len(self.attacks) or self.attacks == [_UNATTACKED]
+        return attrs.evolve(score, attacks=kept) if whole else None
+
+
+def fields(series: Iterable[Series]) -> Iterator[Field]:
+    """Put every scored seed into a field, making each field as large as it can be."""
+    for entrants in _by_data(list(_entrants(series))):
+        waiting = entrants
+        while waiting:
+            field = Field.around(*_most_met(waiting), entrants)
+            waiting = [each for each in waiting if each not in field.entrants]
+            yield field
+
+
+def field_under(threat: str, entrants: Sequence[Entrant]) -> Field:
+    """Return the largest field under a threat that some of these seeds have met."""
+    counts = collections.Counter(key for each in entrants for key in each.met.get(threat, ()))
+    return Field.around(threat, max(counts, key=counts.__getitem__), entrants)
+
+
+def _entrants(series: Iterable[Series]) -> Iterator[Entrant]:
+    for each in series:
+        for run in each.runs:
+            scores = {w: score for w in WEIGHTS if (score := each.score(run, w))}
+            # A diverged seed has no `last`, and would cost the other seeds theirs.
+            spoils = run.status == "diverged" and any(each.score(r, "last") for r in each.runs)
+            if scores and not spoils:
+                yield Entrant(each, run, scores)
+
+
+def _by_data(entrants: list[Entrant]) -> list[list[Entrant]]:
+    """Weights from elsewhere join the largest set that was scored on their test images."""
+    sets: dict[object, list[Entrant]] = {}
+    for each in sorted(entrants, key=lambda each: each.run.is_imported):
+        data = Conditions.of_data(each.run)
+        key: object = (data.dataset, data.fingerprints, data.train_size, each.images)
+        if each.run.is_imported:
+            alike = [key for key, members in sets.items() if members[0].images == each.images]
+            key = max(alike, key=lambda key: len(sets[key]), default=key)
+        sets.setdefault(key, []).append(each)
+    return list(sets.values())
+
+
+def _most_met(entrants: list[Entrant]) -> tuple[str, str]:
+    """Among equals, prefer the threat that most were trained at, and then the first listed."""
+    counts = collections.Counter(
+        (threat, key) for each in entrants for threat, keys in each.met.items() for key in keys
+    )
+    trained = collections.Counter(reading.threat_of(each.run) for each in entrants)
+    listed = _listed(entrants[0].run)
+
+    def merit(pair: tuple[str, str]) -> tuple[int, int, int]:
+        threat = pair[0]
+        return counts[pair], trained[threat], -[*listed, threat].index(threat)
+
+    return max(counts, key=merit)
+
+
+def _listed(run: Run) -> list[str]:
+    norm = reading.lookup(run.config, "threat.norm")
+    tables = reading.lookup(run.config, "evaluate.threats") or ()
+    return [describe_threat(each.get("norm", norm), each["radius"]) for each in tables]
+
+
+def _key(label: str, outcome: Outcome) -> str:
+    return canonical(outcome.attack or label)
