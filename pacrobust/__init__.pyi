@@ -9,6 +9,8 @@ from .config.options import component as component
 from .config.options import option as option
 from .core.batch import Batch as Batch
 from .core.context import Context as Context
+from .core.corruption import Corruption as Corruption
+from .core.corruption import Distortion as Distortion
 from .core.data import Data as Data
 from .core.data import Normalization as Normalization
 from .core.data import Spec as Spec

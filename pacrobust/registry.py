@@ -1,4 +1,7 @@
-"""Components by kind and name: dataset, model, method, attack, estimator, measurement or suite."""
+"""Components by kind and name.
+
+The kinds are dataset, model, method, attack, corruption, estimator, measurement and suite.
+"""
 
 from pathlib import Path
 from typing import Any

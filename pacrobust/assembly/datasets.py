@@ -62,7 +62,7 @@ class DatasetCache:
                 validation=config.evaluate.validation,
                 every_class=dataset.every_class,
             )
-            self._latest = key, with_label_noise(splits, dataset)
+            self._latest = key, with_label_noise(attrs.evolve(splits, root=self.root), dataset)
         if training:
             require_training(self._latest[1])
         return self._latest[1]

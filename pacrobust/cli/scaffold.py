@@ -10,7 +10,12 @@ from pacrobust.errors import InputError
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _LONGEST_NAME = 30
-_KEYS = {"attack": "evaluate.attacks", "estimator": "probe.estimator", "measurement": "measure"}
+_KEYS = {
+    "attack": "evaluate.attacks",
+    "corruption": "evaluate.corruptions",
+    "estimator": "probe.estimator",
+    "measurement": "measure",
+}
 
 
 def write_package(name: str, kind: str, out: Path | None) -> tuple[Path, str]:

@@ -1,6 +1,7 @@
 """From a whole dataset to the images that one run trains, validates and tests on."""
 
 import functools
+from pathlib import Path
 
 import attrs
 import numpy as np
@@ -25,6 +26,7 @@ class Splits:
         test: What the run is scored on.
         spare: The training images beyond `train_size`.
         every_class: Whether its subsets take an image of each class first.
+        root: The data folder, where corruptions find their files.
     """
 
     data: Data
@@ -33,6 +35,7 @@ class Splits:
     test: Split
     spare: Split
     every_class: bool = False
+    root: Path = Path()
 
     @property
     def spec(self) -> Spec:

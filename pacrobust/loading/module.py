@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pacrobust.assembly.datasets import data_folder
 from pacrobust.core import device as devices
 from pacrobust.core.adapter import Adapter
 from pacrobust.core.copying import private_copy, untouched
@@ -67,7 +68,7 @@ class Adopted:
         train, validation, test = (given.get(n, empty) for n in ("train", "validation", "test"))
         classes = tuple(map(str, range(self.spec.classes)))
         data = Data(train=train, test=test, classes=classes, validation=given.get("validation"))
-        return Splits(data, train, validation, test, empty)
+        return Splits(data, train, validation, test, empty, root=data_folder(None))
 
     def snapshot(
         self,

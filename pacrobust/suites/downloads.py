@@ -12,6 +12,7 @@ from pacrobust.core.device import select
 from pacrobust.core.interfaces import Dataset
 from pacrobust.core.streams import Streams
 from pacrobust.errors import MissingDataError
+from pacrobust.measuring.corruptions import check_corruptions
 
 
 def fetch(
@@ -20,7 +21,7 @@ def fetch(
     overrides: Sequence[Override] = (),
     only: Sequence[str] = (),
 ) -> list[str]:
-    """Load every dataset and build every model of a suite, and return a line about each."""
+    """Load a suite's datasets and corruptions, build its models, and say what is ready."""
     datasets = DatasetCache(data_folder(data))
     lines, seen = [], []
     for run in load_suite(suite, data=datasets.root, overrides=overrides, only=only).runs:
@@ -31,6 +32,10 @@ def fetch(
                     seen.append(dataset)
                     sizes = f"{len(loaded.train)} training and {len(loaded.test)} test images"
                     lines.append(f"{name_of(dataset)} is ready: {sizes}")
+            for corruption in run.config.evaluate.corruptions:
+                check_corruptions([corruption], datasets.splits(run.config))
+                if (line := f"The corruption {name_of(corruption)} is ready") not in lines:
+                    lines.append(line)
             file_fingerprints(run.config)
         except MissingDataError as error:
             if not run.optional:

@@ -23,6 +23,7 @@ from pacrobust.curvature.modes import check_top
 from pacrobust.errors import InputError, MissingDataError
 from pacrobust.evaluation.monitor import data_warnings, scored_samples
 from pacrobust.loading.initial import initial_network
+from pacrobust.measuring.corruptions import check_corruptions
 from pacrobust.measuring.measurements import check_measurements
 from pacrobust.results.store import DamagedFileError
 from pacrobust.runs.certification import Certification
@@ -110,6 +111,7 @@ class _Checker:
         setup = RunSetup(config=config, splits=splits, datasets=self.datasets, device=host)
         with Streams(0, host).as_global("prepare"):
             config.method.prepare(SplitSource(splits.train, host, resident=False), setup)
+        check_corruptions(config.evaluate.corruptions, splits)
         if config.certify.wanted:
             self._check_certificate(config, splits)
         normalization = {"normalization": repr(attrs.astuple(splits.data.normalization))}

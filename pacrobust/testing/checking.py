@@ -11,6 +11,7 @@ from pacrobust.assembly.datasets import data_folder
 from pacrobust.config.describe import name_of
 from pacrobust.config.suite import load_suite
 from pacrobust.core import kernels
+from pacrobust.core.corruption import Corruption
 from pacrobust.core.data import Spec
 from pacrobust.core.device import select
 from pacrobust.core.interfaces import Attack, Dataset, Estimator, Method, Model
@@ -20,6 +21,7 @@ from pacrobust.errors import InputError
 from pacrobust.testing.case import Case, Checks
 from pacrobust.testing.contracts import (
     attack,
+    corruption,
     dataset,
     estimator,
     measurement,
@@ -35,6 +37,7 @@ _CONTRACTS: dict[Any, Checks[Any]] = {
     Model: model.CHECKS,
     Method: method.CHECKS,
     Attack: attack.CHECKS,
+    Corruption: corruption.CHECKS,
     Estimator: estimator.CHECKS,
     Measurement: measurement.CHECKS,
 }
@@ -42,7 +45,15 @@ _SUITE: Checks[Any] = {"loads": lambda case: load_suite(case.subject, data=case.
 
 
 def check(
-    subject: Dataset | Model | Method | Attack | Estimator | Measurement | str | os.PathLike[str],
+    subject: Dataset
+    | Model
+    | Method
+    | Attack
+    | Corruption
+    | Estimator
+    | Measurement
+    | str
+    | os.PathLike[str],
     *,
     data: str | os.PathLike[str] | None = None,
     spec: Spec | None = None,

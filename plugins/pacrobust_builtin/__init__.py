@@ -1,6 +1,7 @@
 """The built-in components: an ordinary plugin that uses the public API alone."""
 
 from pacrobust_builtin.attacks import pacrobust_attacks
+from pacrobust_builtin.corruptions import pacrobust_corruptions
 from pacrobust_builtin.datasets import pacrobust_datasets
 from pacrobust_builtin.estimators import pacrobust_estimators
 from pacrobust_builtin.measurements import pacrobust_measurements
@@ -10,6 +11,7 @@ from pacrobust_builtin.suites import pacrobust_suites
 
 __all__ = [
     "pacrobust_attacks",
+    "pacrobust_corruptions",
     "pacrobust_datasets",
     "pacrobust_estimators",
     "pacrobust_measurements",

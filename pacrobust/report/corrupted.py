@@ -1,0 +1,102 @@
+"""The runs' accuracy under corruptions, sorted into the sets that may be compared."""
+
+import attrs
+import numpy as np
+
+from pacrobust.report import reading
+from pacrobust.report.boards import WEIGHTS
+from pacrobust.report.conditions import Conditions, canonical
+from pacrobust.report.study import Series, Study
+from pacrobust.results.corruption import CorruptionOutcome
+from pacrobust.results.outcomes import Outcome, Share
+from pacrobust.results.run import Run
+
+
+@attrs.frozen(eq=False)
+class Corrupted:
+    """One series' weights under one corruption, with an item in each list for each seed."""
+
+    series: Series
+    weights: str
+    runs: list[Run] = attrs.Factory(list)
+    clean: list[Outcome] = attrs.Factory(list)
+    seeds: list[CorruptionOutcome] = attrs.Factory(list)
+
+    def accuracy(self, severity: int | None = None) -> Share:
+        """Return the mean over seeds, with its interval over the images, which they share."""
+        return Share.of(np.mean([each.by_image(None, severity) for each in self.seeds], axis=0))
+
+    @property
+    def caveats(self) -> list[str]:
+        """What makes it less than a like-for-like result."""
+        others = [str(run.seed) for run in self.series.runs if run not in self.runs]
+        without = f"without seed {', '.join(others)}, not scored like this" if others else ""
+        return [reading.outside_data(self.runs[0]), without]
+
+
+@attrs.frozen(eq=False)
+class Comparison:
+    """Entries with the same training data, corruption, options and images."""
+
+    caption: str
+    entries: list[Corrupted]
+
+    @property
+    def layout(self) -> CorruptionOutcome:
+        """An outcome whose distortions and images are those of all."""
+        return self.entries[0].seeds[0]
+
+    @property
+    def severities(self) -> list[int]:
+        """Those that the mean has."""
+        return sorted(set(self.layout.severities[self.layout.in_mean].tolist()) - {0})
+
+    @property
+    def weights(self) -> str:
+        """The weights that are drawn: "best", unless more entries have "last"."""
+        return max(WEIGHTS, key=lambda w: sum(each.weights == w for each in self.entries))
+
+
+def comparisons(study: Study) -> list[Comparison]:
+    """Return every set of comparable entries. The threat that a run trained on plays no part."""
+    return study.derived(_comparisons)
+
+
+def _comparisons(study: Study) -> list[Comparison]:
+    captions: dict[object, str] = {}
+    found: dict[object, dict[tuple[Series, str], Corrupted]] = {}
+    scores = ((s, w, run, s.score(run, w)) for s in study.series for w in WEIGHTS for run in s.runs)
+    for series, weights, run, score in scores:
+        if score is None:
+            continue
+        for label, outcome in score.corruptions.items():
+            data = Conditions.of_data(run)
+            layout = (outcome.types, outcome.severities.tobytes(), outcome.in_mean.tobytes())
+            images = (data.dataset, data.fingerprints[:2], data.train_size, outcome.fingerprint)
+            key = (canonical(outcome.corruption), layout, images)
+            captions.setdefault(key, _caption(data, label, outcome))
+            entries = found.setdefault(key, {})
+            entry = entries.setdefault((series, weights), Corrupted(series, weights))
+            entry.runs.append(run)
+            entry.clean.append(score.clean)
+            entry.seeds.append(outcome)
+    texts = list(captions.values())
+    sets = [list(entries.values()) for entries in found.values()]
+    return [
+        Comparison(text + (_distinction(entries[0]) if texts.count(text) > 1 else ""), entries)
+        for text, entries in zip(texts, sets, strict=True)
+    ]
+
+
+def _caption(data: Conditions, label: str, outcome: CorruptionOutcome) -> str:
+    trained = f", trained on {data.train_size}" if data.train_size else ""
+    trained += f" with {100 * data.label_noise:g}% wrong labels" * (data.label_noise > 0)
+    distortions = reading.counted(int(outcome.in_mean.sum()), "distortion")
+    sample = f"{distortions} of {len(outcome.labels)} images"
+    return f"{data.dataset}, corruption {label}, {sample}{trained}"
+
+
+def _distinction(entry: Corrupted) -> str:
+    train, validation, _ = Conditions.of_data(entry.runs[0]).fingerprints
+    images = entry.seeds[0].fingerprint
+    return f" (images {images}, training data {train}, validation data {validation})"
