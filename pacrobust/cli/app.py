@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import pacrobust
-from pacrobust.cli import bench, browse, certify, explain, plugin, reports, weights
+from pacrobust.cli import bench, browse, certify, explain, plugin, reports, transfer, weights
 from pacrobust.cli.repeats import RepeatAwareGroup
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (bench, reports, explain, weights, certify, browse, plugin):
+for module in (bench, reports, explain, weights, transfer, certify, browse, plugin):
     app.add_typer(module.commands)
 
 

@@ -1,5 +1,6 @@
 """Describing settings and components as tables, labels and lists of options."""
 
+import hashlib
 import json
 import types
 import typing
@@ -10,6 +11,7 @@ from typing import Any, Literal
 import attrs
 
 from pacrobust.config.structure import DEFAULT, HELP, KIND, OMIT, fields_of
+from pacrobust.config.values import is_module
 from pacrobust.discovery.index import index
 
 _TYPE_NAMES = {int: "integer", float: "number", bool: "true or false", str: "text", Path: "path"}
@@ -33,7 +35,18 @@ def to_table(value: Any, path: Callable[[Path], object] = str, *, whole: bool = 
         return [to_table(item, path, whole=whole) for item in value]
     if isinstance(value, Mapping):
         return {key: to_table(item, path, whole=whole) for key, item in value.items()}
+    if is_module(type(value)):
+        return f"{type(value).__name__} {weights_fingerprint(value.state_dict())}"
     return path(value) if isinstance(value, Path) else value
+
+
+def weights_fingerprint(weights: Mapping[str, Any]) -> str:
+    """Hash the tensors of a state dict, whatever their device, precision and memory layout."""
+    digest = hashlib.sha256()
+    for name in sorted(weights):
+        if hasattr(tensor := weights[name], "detach"):
+            digest.update(name.encode() + tensor.detach().cpu().float().numpy().tobytes())
+    return digest.hexdigest()[:12]
 
 
 def name_of(component: object) -> str:
@@ -45,8 +58,9 @@ def label_of(component: object) -> str:
     """Return a component's name with the options that differ from the defaults.
 
     The number of steps always shows, since figures are quoted with it: "pgd-20 objective=cw".
+    An option that is a path shows in full, unless the component gives `short_options` for it.
     """
-    table = to_table(component)
+    table = to_table(component) | getattr(component, "short_options", {})
     words = [table.pop("name") + (f"-{table.pop('steps')}" if "steps" in table else "")]
     for name, value in table.items():
         if getattr(component, name) != fields_of(type(component))[name].default:

@@ -105,6 +105,18 @@ def _to_union(value: object, hint: object) -> object:
     raise InputError(" Or: ".join(problems))
 
 
+def is_module(cls: object) -> bool:
+    """Say whether a type is a `torch.nn.Module`, without importing torch."""
+    bases = getattr(cls, "__mro__", ())
+    return any((b.__module__, b.__name__) == ("torch.nn.modules.module", "Module") for b in bases)
+
+
+def _to_module(value: object, _hint: object) -> object:
+    if not is_module(type(value)):
+        raise InputError("Expected, from Python, a torch.nn.Module.")
+    return value
+
+
 def _has_origin(*origins: object) -> Any:
     return lambda hint: typing.get_origin(hint) in origins
 
@@ -114,6 +126,7 @@ converter.register_structure_hook(int, _to_int)
 converter.register_structure_hook(bool, _to_bool)
 converter.register_structure_hook(str, _to_str)
 converter.register_structure_hook(Path, to_path)
+converter.register_structure_hook_func(is_module, _to_module)
 converter.register_structure_hook_func(_has_origin(Literal), _to_choice)
 converter.register_structure_hook_func(_has_origin(tuple), _to_tuple)
 converter.register_structure_hook_func(_has_origin(typing.Union, types.UnionType), _to_union)

@@ -3,7 +3,7 @@
 import attrs
 
 from pacrobust.errors import InputError, suggest
-from pacrobust.report import formats, opening
+from pacrobust.report import formats, opening, transfer
 from pacrobust.report.boards import main_board
 from pacrobust.report.section import Listing
 from pacrobust.report.sections import SECTIONS, record
@@ -24,7 +24,7 @@ def leaderboard(study: Study) -> Table | None:
 
 def warnings(study: Study) -> list[str]:
     """Return the runs' warnings, notes and changes of settings."""
-    return list(record.warnings(study))
+    return [*record.warnings(study), *transfer.warnings(study)]
 
 
 def listings() -> dict[str, Listing]:

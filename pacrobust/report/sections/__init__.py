@@ -3,9 +3,13 @@
 from pacrobust.report.sections import (
     branches,
     certificates,
+    classes,
     correlations,
+    corruptions,
     curvature,
+    curves,
     estimate,
+    examples,
     growth,
     measurements,
     overfitting,
@@ -15,10 +19,16 @@ from pacrobust.report.sections import (
     scoreboard,
     standouts,
     terms,
+    transfer,
 )
 
 SECTIONS = (
     robustness.SECTION,
+    curves.SECTION,
+    corruptions.SECTION,
+    classes.SECTION,
+    examples.SECTION,
+    transfer.SECTION,
     overfitting.SECTION,
     growth.SECTION,
     standouts.SECTION,

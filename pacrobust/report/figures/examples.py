@@ -1,0 +1,110 @@
+"""Images, their magnified perturbations and the adversarial images."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from pacrobust.report.boards import Board, Standing, boards
+from pacrobust.report.classes import class_name
+from pacrobust.report.figures import leading
+from pacrobust.report.figures.canvas import PAGE, RED, Key, Plot, shortened
+from pacrobust.report.study import Study
+from pacrobust.results.examples import Examples
+from pacrobust.results.run import Run
+from pacrobust.results.score import Score, describe_threat
+
+_MOST_RUNS, _ACROSS = 4, 6
+_SIDE, _TITLE = 0.85, 0.24  # inches
+
+
+def plots(study: Study) -> Iterator[Plot]:
+    """Yield a figure for one seed of a board's leading runs, or for all with `all_seeds`."""
+    for board in boards(study):
+        held = {entry: found for entry in board.entries if (found := _seeds(board, entry))}
+        entries, which = leading.entries(board, held, None if study.all_seeds else _MOST_RUNS)
+        for entry in entries:
+            for run, score in held[entry][: None if study.all_seeds else 1]:
+                for each in (score, *score.threats.values()):
+                    if each.examples:
+                        yield _plot(board, entry, run, each, each.examples, which)
+
+
+def _seeds(board: Board, entry: Standing) -> list[tuple[Run, Score]]:
+    scores = zip(entry.runs, entry.scores.get(board.weights, ()), strict=False)
+    return [(r, s) for r, s in scores if any(each.examples for each in (s, *s.threats.values()))]
+
+
+def _plot(
+    board: Board, entry: Standing, run: Run, score: Score, examples: Examples, which: str
+) -> Plot:
+    stride, channel = examples.stride, examples.channel
+    kept = f" One row and column in {stride} is kept." * (stride > 1)
+    kept += f" Only channel {channel}, the most perturbed, is kept." * (channel is not None)
+    bands = -(-len(examples.labels) // _ACROSS)
+    return Plot(
+        name=f"{entry.name}-seed{run.seed}-examples",
+        caption="Images that were correct until an attack broke them, with the model's class and "
+        "its probability. In a perturbation, grey is no change."
+        + f" Without --all-seeds, only {which.removeprefix('; ')} are drawn."
+        * bool(which),
+        conditions=f"{entry.name}, seed {run.seed}, {board.weights} weights; "
+        f"{board.caption.conditions.dataset}, {describe_threat(score.norm, score.radius)}.{kept}",
+        size=(PAGE, 3 * bands * (_SIDE * _aspect(examples) + _TITLE)),
+        draw=functools.partial(_draw, run, examples),
+        about=entry.name,
+    )
+
+
+def _aspect(examples: Examples) -> float:
+    """A row of features is drawn as a strip."""
+    height, width = examples.images.shape[2:]
+    return float(np.clip(height / width, 0.4, 1))
+
+
+def _draw(run: Run, examples: Examples, figure: Figure) -> list[Key]:
+    count = len(examples.labels)
+    grid = figure.add_gridspec(3 * -(-count // _ACROSS), _ACROSS)
+    perturbations, adversarial = examples.perturbations, examples.adversarial
+    for i in range(count):
+        band, column = divmod(i, _ACROSS)
+        clean, change, attacked = (figure.add_subplot(grid[3 * band + r, column]) for r in range(3))
+        gain = _gain(float(examples.largest[i]))
+        _show(clean, examples.images[i] / 255)
+        _show(change, 0.5 + gain * perturbations[i])
+        _show(attacked, adversarial[i])
+        true, given = examples.labels[i], examples.predicted[i]
+        clean.set_title(_answer(run, true, examples.confidence[i]), loc="center", size=7, pad=3)
+        change.set_title(f"× {gain:g}", loc="center", size=7, pad=3)
+        wrong = _answer(run, given, examples.predicted_confidence[i])
+        attacked.set_title(wrong, loc="center", size=7, pad=3, color=RED)
+        if not column:
+            clean.set_ylabel("image", size=7)
+            change.set_ylabel("change", size=7)
+            attacked.set_ylabel("attacked", size=7)
+    return []
+
+
+def _gain(largest: float) -> float:
+    """Return a magnification of two digits, under which the largest change just fits."""
+    if largest <= 0:
+        return 1
+    unit = 10 ** (np.floor(np.log10(0.5 / largest)) - 1)
+    return float(np.floor(0.5 / largest / unit + 1e-3) * unit)
+
+
+def _answer(run: Run, label: int, probability: float) -> str:
+    return f"{shortened(class_name(run, int(label)), 14)} ({probability:.0%})"
+
+
+def _show(axes: Axes, image: NDArray[Any]) -> None:
+    pixels = np.moveaxis(image, 0, 2).clip(0, 1) * np.ones(3)
+    height, width = pixels.shape[:2]
+    aspect = float(np.clip(height / width, 0.4, 2.5)) * width / height
+    axes.imshow(pixels, interpolation="none", aspect=aspect)
+    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set(visible=True, color="#BBBBBB")
