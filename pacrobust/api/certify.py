@@ -1,5 +1,6 @@
 """`pacrobust.certify`: a certificate for a user's own model and data."""
 
+import os
 import warnings
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -21,12 +22,15 @@ from pacrobust.config.settings import CertifySettings
 from pacrobust.config.structure import build
 from pacrobust.core.copying import private_copy, unwrapped
 from pacrobust.core.data import Spec, Split
+from pacrobust.core.snapshot import Snapshot
 from pacrobust.core.splits import check_split
 from pacrobust.core.streams import Streams
 from pacrobust.core.threat import Threat
 from pacrobust.errors import InputError, RobustnessWarning
 from pacrobust.loading.examples import Examples, UserData, read_examples
 from pacrobust.loading.module import Adopted, adopt, with_gradients
+from pacrobust.loading.own_settings import OwnSettings
+from pacrobust.runs.imported import Imported
 
 _OF_RUNS = ("alone", "grey", "images", "weights")
 
@@ -43,6 +47,9 @@ def certify(
     train: Mapping[str, object] | None = None,
     seed: int = 0,
     device: str | torch.device | None = None,
+    out: str | os.PathLike[str] | None = None,
+    name: str | None = None,
+    dataset: str = "own data",
     **options: Any,
 ) -> Certified:
     """Train a randomised copy of a model against the PAC-Bayes-kl bound, and certify its error.
@@ -64,11 +71,16 @@ def certify(
         train: Keys of a suite's `train` table, for a "trained" prior.
         seed: The seed of all randomness.
         device: The default is the model's own.
+        out: Save the certificate in this folder of runs, for `pacrobust report`.
+        name: The model's name there. The default is its class's.
+        dataset: The data's name there.
         **options: Keys of a suite's `certify` table, such as `attack`, `method` and `epochs`.
     """
     vouched = prior_data is not None or options.get("unseen")
     settings = _settings(options | {"prior": prior or ("given" if vouched else "initial")})
     _check_prior(settings, prior_data, train)
+    if name is not None and out is None:
+        raise InputError("name is for results that are saved. Add out, or remove it.")
     threat, examples = build(Threat, {"norm": norm, "radius": radius}), read_examples(data)
     with with_gradients():
         adopted, provisos = _start(model, examples, settings, seed, device)
@@ -93,7 +105,26 @@ def certify(
             start_name="the given weights" if vouched else "a random initialisation",
             environment={"torch": str(torch.__version__), "device": network.device.type},
         )
-        return issue(task, network, name_outside_runs(task, network), Journal())
+        title = name_outside_runs(task, network)
+        if out is None:
+            return issue(task, network, title, Journal())
+        imported = Imported.of_module(
+            model, _as_given(model, examples, task, device), out, name, dataset
+        )
+        with imported.amending() as run:
+            certified = issue(task, network, title, Journal())
+            certified.save(imported.folder)
+            run.certificates[title] = certified.record()
+        return certified
+
+
+def _as_given(
+    model: nn.Module, examples: Examples, task: CertificateTask, device: str | torch.device | None
+) -> Snapshot:
+    """Return the model as `evaluate` sees it, so that both save to one folder."""
+    adopted = adopt(model, examples, device)
+    own = OwnSettings(threat=task.threat, method=task.method, seed=task.streams.seed)
+    return adopted.snapshot(adopted.splits(train=task.images), own)
 
 
 def _settings(options: dict[str, Any]) -> CertifySettings:

@@ -22,21 +22,31 @@ from pacrobust.runs.certification import (
     certified_threat,
     seen_by_normalization,
 )
+from pacrobust.runs.imported import Imported
 from pacrobust.storage import checkpoint
 from pacrobust.storage.lock import locked
 
 
-def certify_file(request: Request, out: Path, progress: Progress) -> tuple[Certified, Path]:
-    """Certify around a file's weights, and return the certificate with the file that holds it."""
+def certify_file(
+    request: Request, out: Path, progress: Progress, *, save: bool = False, name: str | None = None
+) -> tuple[Certified, Path]:
+    """Certify around a file's weights, and return the certificate with the file that holds it.
+
+    With `save`, `out` is a folder of runs, and the file's results there under `name` take it.
+    """
     _check_is_foreign(request.path)
     target = open_file(request, progress)
     task = _task(target)
-    name = name_outside_runs(task, target.snapshot.network)
-    with locked(out):
-        journal = FolderJournal(out / WORK_FOLDER, target.snapshot.network.device, progress)
-        certified = issue(task, target.snapshot.network, name, journal)
-        path = certified.save(out)
-        journal.discard(name)
+    network = target.snapshot.network
+    imported = Imported.of_file(target, out, name) if save else None
+    folder, title = imported.folder if imported else out, name_outside_runs(task, network)
+    with imported.amending() if imported else locked(out) as run:
+        journal = FolderJournal(folder / WORK_FOLDER, network.device, progress)
+        certified = issue(task, network, title, journal)
+        path = certified.save(folder)
+        if run:
+            run.certificates[title] = certified.record()
+        journal.discard(title)
     return certified, path
 
 

@@ -1,5 +1,6 @@
 """Adding a certificate to a run that is already on disk."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from pacrobust.storage.folder import RunFolder
 from pacrobust.storage.lock import locked
 from pacrobust.suites.plan import check_run
 
+log = logging.getLogger("pacrobust")
+
 
 def certify_runs(
     folders: Sequence[Path],
@@ -34,7 +37,11 @@ def certify_runs(
     All runs are checked before the first certificate is begun.
     """
     configs = {}
+    own = [path for path in folders if not read_run(path).is_imported] or folders
     for path in folders:
+        if path not in own:
+            log.warning("%s is left out, since it holds results and no weights.", path.name)
+            continue
         try:
             configs[path] = _checked(path, overrides, datasets, device)
         except InputError as error:

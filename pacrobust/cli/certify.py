@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from pacrobust.cli import flags
-from pacrobust.cli import weights as of_files
+from pacrobust.cli import flags, targets
 from pacrobust.cli.failures import explained
+from pacrobust.cli.targets import text
 from pacrobust.config.layers import Override
 from pacrobust.errors import InputError
 
@@ -22,11 +22,6 @@ _TRAINED_ON = (
 )
 
 
-def _text(flag: str, metavar: str, text: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(flag, metavar=metavar, help=text)
-    return option
-
-
 @commands.command()
 @explained
 def certify(
@@ -36,41 +31,51 @@ def certify(
     ],
     attack: Annotated[
         str | None,
-        _text(
+        text(
             "--attack", "NAME", "Certify the error under this attack. Default: under random noise."
         ),
     ] = None,
-    radius: of_files.Radius = None,
-    norm: of_files.Norm = None,
+    radius: targets.Radius = None,
+    norm: targets.Norm = None,
     prior: Annotated[
         str | None,
-        _text("--prior", "initial|trained|given", "The prior's mean, for a run. Default: initial."),
+        text("--prior", "initial|trained|given", "The prior's mean, for a run. Default: initial."),
     ] = None,
     weights: Annotated[
         str | None,
-        _text("--weights", "NAME", "The checkpoint to use as the prior, or a key in the file."),
+        text("--weights", "NAME", "The checkpoint to use as the prior, or a key in the file."),
     ] = None,
     method: Annotated[
         str | None,
-        _text("--method", "NAME", "The method that trains the posterior. Default: the run's."),
+        text("--method", "NAME", "The method that trains the posterior. Default: the run's."),
     ] = None,
     set_: Annotated[
         list[str] | None,
-        _text("--set", "KEY=VALUE", "A key of the `certify` table, or of a file's model or data."),
+        text("--set", "KEY=VALUE", "A key of the `certify` table, or of a file's model or data."),
     ] = None,
-    model: of_files.Model = None,
-    dataset: of_files.Dataset = None,
-    normalization: of_files.Normalization = None,
+    model: targets.Model = None,
+    dataset: targets.Dataset = None,
+    normalization: targets.Normalization = None,
     trained_on: Annotated[
         str | None,
-        _text("--trained-on", "train|other", "The data that a file's weights were trained on."),
+        text("--trained-on", "train|other", "The data that a file's weights were trained on."),
     ] = None,
     out: Annotated[
         Path | None,
-        _text("--out", "DIR", "Where a file's certificate goes. Default: certificates."),
+        text(
+            "--out",
+            "DIR",
+            f"A folder for a file's certificate. Default: certificates, or {targets.SAVED} with "
+            "--save.",
+        ),
     ] = None,
+    save: Annotated[
+        bool,
+        typer.Option("--save", help="Keep a file's certificate for the report, as a run's is."),
+    ] = False,
+    name: targets.Name = None,
     seed: Annotated[
-        int | None, _text("--seed", "N", "The random seed, for a file. Default: 0.")
+        int | None, text("--seed", "N", "The random seed, for a file. Default: 0.")
     ] = None,
     data: flags.Data = None,
     device: flags.Device = "auto",
@@ -91,7 +96,9 @@ def certify(
         raise InputError("For a file, --trained-on says what it has seen. Remove --set unseen.")
     if not is_file:
         more = {"normalization": normalization, "trained-on": trained_on, "out": out, "seed": seed}
-        _check_for_runs(overrides, more)
+        _check_for_runs(overrides, more | {"name": name})
+    if name is not None and not save:
+        raise InputError("--name is for results that are saved. Add --save.")
     from pacrobust.api.certify_file import certify_file
     from pacrobust.api.certify_runs import certify_runs
     from pacrobust.assembly.datasets import DatasetCache, data_folder
@@ -105,13 +112,14 @@ def certify(
     with showing() as progress:
         if is_file:
             request = Request(source, weights, normalization, overrides, data, device, seed)
-            certified, path = certify_file(request, (out or Path("certificates")), progress)
-            text = f"{certified}\n  Its networks and inputs are in {path}."
+            out = out or (targets.SAVED if save else Path("certificates"))
+            certified, path = certify_file(request, out, progress, save=save, name=name)
+            said = f"{certified}\n  Its networks and inputs are in {path}."
         else:
             datasets = DatasetCache(data_folder(data))
             made = certify_runs(run_folders(source), overrides, datasets, select(device), progress)
-            text = "\n\n".join(describe_certificates([run], only=name) for run, name in made)
-    print(text)
+            said = "\n\n".join(describe_certificates([run], only=each) for run, each in made)
+    print(said)
 
 
 def _file_defaults(trained_on: str | None) -> dict[str, str | None]:

@@ -11,20 +11,23 @@ import numpy as np
 from pacrobust.config.describe import to_table
 from pacrobust.curvature.layers import LayeredProbe
 from pacrobust.curvature.probing import as_measured
-from pacrobust.loading.factories import Factory
 from pacrobust.loading.target import Target
+from pacrobust.results.corruption import CorruptionOutcome
 from pacrobust.results.outcomes import Outcome, PrOutcome
-from pacrobust.results.score import Score
+from pacrobust.results.score import Score, broken_counts
 
 
 def score_document(target: Target, score: Score) -> dict[str, Any]:
-    """Describe a score, without its per-example outcomes."""
-    worst = score.worst_case if score.attacks else None
-    return _about(target, score) | {
-        "robust_accuracy": worst.accuracy.value if worst else None,
+    """Describe a score, without its per-example outcomes but for the distances."""
+    attacked = [name for name, each in score.by_threat.items() if each.attacks]
+    return {
+        **_about(target, score),
         "clean": _outcome(score.clean),
-        "attacks": {label: _outcome(outcome) for label, outcome in score.attacks.items()},
-        "worst_case": _outcome(worst) if worst else None,
+        **_attacked(score),
+        "threats": {name: _attacked(each) for name, each in score.threats.items()},
+        "union": _outcome(score.union) | {"threats": attacked} if attacked[1:] else None,
+        "curves": {norm: attrs.asdict(curve) for norm, curve in score.curves.items()},
+        "corruptions": {label: _corruption(each) for label, each in score.corruptions.items()},
         "pr": {label: _pr(outcome) for label, outcome in score.pr.items()},
         "warnings": score.warnings,
     }
@@ -58,24 +61,45 @@ def probe_document(
     }
 
 
-def to_json(document: Mapping[str, Any]) -> str:
+def to_json(document: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> str:
     """Return strict JSON, in which a number that is not finite is null."""
     return json.dumps(_plain(document), indent=2, allow_nan=False, default=str)
 
 
 def _about(target: Target, score: Score) -> dict[str, Any]:
-    model = target.config.model
-    own = isinstance(model, Factory)
     return {
         "clean_accuracy": score.clean_accuracy,
         "path": str(target.path),
         "weights": target.request.weights,
         "epoch": score.epoch,
-        "model": {"name": model.path, **model.arguments} if own else to_table(model),
+        "model": target.model_table,
         "normalization": attrs.asdict(target.snapshot.network.normalization),
         "dataset": to_table(target.config.dataset),
         "threat": to_table(target.config.threat),
         "seed": target.snapshot.streams.seed,
+    }
+
+
+def _attacked(score: Score) -> dict[str, Any]:
+    worst = score.worst_case if score.attacks else None
+    return {
+        "threat": {"norm": score.norm, "radius": score.radius},
+        "robust_accuracy": worst.accuracy.value if worst else None,
+        "attacks": {label: _outcome(outcome) for label, outcome in score.attacks.items()},
+        "worst_case": _outcome(worst) if worst else None,
+    }
+
+
+def _corruption(outcome: CorruptionOutcome) -> dict[str, Any]:
+    rows = zip(outcome.names, outcome.severities, outcome.in_mean, outcome.correct, strict=True)
+    return {
+        "corruption": json.loads(outcome.corruption),
+        "accuracy": attrs.asdict(outcome.accuracy),
+        "distortions": [
+            {"type": name, "severity": severity, "in_mean": in_mean, "accuracy": correct.mean()}
+            for name, severity, in_mean, correct in rows
+        ],
+        "seconds": outcome.seconds,
     }
 
 
@@ -91,6 +115,7 @@ def _outcome(outcome: Outcome) -> dict[str, Any]:
         "accuracy": attrs.asdict(outcome.accuracy),
         **{name: getattr(outcome, name) for name in figures},
         **({"attack": json.loads(outcome.attack)} if outcome.attack else {}),
+        **({"broken_by": broken_counts(outcome)} if outcome.parts else {}),
     }
 
 

@@ -1,5 +1,7 @@
 """Telling a run's folder from a weights file."""
 
+from pathlib import Path
+
 import attrs
 
 from pacrobust.core.progress import Progress
@@ -17,6 +19,13 @@ def open_target(request: Request, progress: Progress | None = None) -> Target:
     path = request.path.expanduser()
     if not path.exists():
         raise InputError(f"There is no {path}. Name a run's folder, or a weights file.")
-    if path.is_file() and path.name in (FILE_NAME, checkpoint.FILE_NAME):
-        path = path.parent if (path.parent / FILE_NAME).exists() else path
-    return (open_file if path.is_file() else open_run)(attrs.evolve(request, path=path), progress)
+    if is_weights_file(path):
+        return open_file(attrs.evolve(request, path=path), progress)
+    return open_run(attrs.evolve(request, path=path.parent if path.is_file() else path), progress)
+
+
+def is_weights_file(path: Path) -> bool:
+    """Say whether this is a file, other than the two that stand for their run."""
+    path = path.expanduser()
+    of_run = path.name in (FILE_NAME, checkpoint.FILE_NAME) and (path.parent / FILE_NAME).exists()
+    return path.is_file() and not of_run

@@ -86,6 +86,11 @@ def open_run(request: Request, progress: Progress | None = None) -> Target:
 
 def rebuildable_table(run: Run, folder: Path) -> Table:
     """Return a run's settings without its measurements, whose plugins it can do without."""
+    if run.is_imported:
+        raise InputError(
+            f"{folder} holds only the results of weights from elsewhere. To add to them, name "
+            f"their file again, with --save --out {folder.parent}."
+        )
     if run.provenance.get("tracked"):
         raise InputError(
             f"{folder} was written by a Tracker, so pacrobust cannot rebuild its model or data. "

@@ -2,10 +2,11 @@
 
 import contextlib
 from pathlib import Path
+from typing import Any
 
 import attrs
 
-from pacrobust.config.describe import label_of, name_of
+from pacrobust.config.describe import label_of, name_of, to_table
 from pacrobust.config.settings import RunConfig
 from pacrobust.core import kernels
 from pacrobust.core.snapshot import Snapshot
@@ -38,6 +39,12 @@ class Target:
     def model_label(self) -> str:
         model = self.config.model
         return model.path if isinstance(model, Factory) else label_of(model)
+
+    @property
+    def model_table(self) -> dict[str, Any]:
+        model = self.config.model
+        own = isinstance(model, Factory)
+        return {"name": model.path, **model.arguments} if own else dict(to_table(model))
 
     def kernels(self) -> contextlib.AbstractContextManager[None]:
         """Choose CUDA's kernels as the run did, or as the request asks."""

@@ -1,18 +1,25 @@
-"""The full score of a snapshot: clean, under each attack, and probabilistic."""
+"""The full score of a snapshot: clean, attacked under each threat, corrupted and probabilistic."""
 
 from collections.abc import Callable
 
+import attrs
 import numpy as np
 
-from pacrobust.config.settings import EvaluateSettings
+from pacrobust.config.norms import norm_symbol
+from pacrobust.config.settings import EvaluateSettings, ThreatSettings
+from pacrobust.config.threats import further_threats
 from pacrobust.core.progress import Progress
 from pacrobust.core.snapshot import Snapshot
 from pacrobust.core.source import SplitSource
+from pacrobust.core.threat import Threat
+from pacrobust.evaluation.examples import pick_examples
 from pacrobust.evaluation.judge import BATCH_SIZE, Judge, Partial
 from pacrobust.evaluation.monitor import data_warnings, training_sample
 from pacrobust.evaluation.scoring import Scorer, counted_by, missing_attacks, missing_radii
+from pacrobust.measuring.corruptions import add_corruptions, missing_corruptions
+from pacrobust.measuring.cross_checks import gather_warnings
 from pacrobust.results.run import Run
-from pacrobust.results.score import Score
+from pacrobust.results.score import Score, describe_threat
 
 _NEAR_GUESSING = 1.5
 
@@ -31,11 +38,12 @@ def score_snapshot(
     """Score the test images, or add what the score `held` lacks.
 
     Args:
-        snapshot: The network and its images.
-        settings: The attacks and PR.
+        snapshot: The network, its images and its threat.
+        settings: The attacks, further threats, curve, corruptions and PR.
         progress: Shows each pass.
         after_clean: Is given the score before the slow attacks begin to fill it in.
-        held: An earlier score of these weights.
+        held: An earlier score of these weights. If its threat is not the snapshot's, that is a
+            further one.
         partials: Passes that are under way. At each `tick` they and the score can be saved.
         tick: Is called after each batch, in place of the progress's own.
         title: Goes before the name of each pass.
@@ -57,22 +65,90 @@ def score_snapshot(
     early = [*snapshot.warnings, *of_data, *_guessing(score)]
     score.warnings = list(dict.fromkeys([*early, *score.warnings]))
     after_clean(score)
-    scorer.complete(score, settings.attacks, settings.pr)
+    threats = _threats(snapshot.threat, settings)
+    for threat in threats.values():
+        _attack(scorer, score, threat, settings)
+    for name in threats if settings.curve else ():
+        _add_curve(scorer, score, name)
+    scorer.add_pr(score, settings.pr)
     score.pr = {label: counted_by(pr, settings.pr) for label, pr in score.pr.items()}
+    add_corruptions(
+        score,
+        snapshot,
+        scorer.judge,
+        settings.corruptions,
+        stage=scorer.stage,
+        partials=scorer.partials,
+    )
     score.warnings = list(dict.fromkeys([*early, *score.warnings]))
+    gather_warnings(score)
     return score
 
 
+def as_asked(score: Score, snapshot: Snapshot) -> Score:
+    """Return a stored score with the snapshot's threat as its main one, if it has met that."""
+    threat = describe_threat(snapshot.threat.norm, snapshot.threat.radius)
+    return score.under(threat) if threat in score.threats else score
+
+
 def is_scored(run: Run, settings: EvaluateSettings) -> bool:
-    """Say whether a run's final scores hold all that these settings ask for."""
-    images = run.provenance["sizes"]["test"]
+    """Say whether a run's final scores hold all that these settings ask for, examples aside."""
     wanted = {*run.best_epochs, *(["last"] if run.status != "diverged" else [])}
     return wanted <= run.evaluation.keys() and not any(
-        missing_attacks(score, settings.attacks)
-        or missing_radii(score, settings.pr, images)
-        or any(counted_by(pr, settings.pr) is not pr for pr in score.pr.values())
-        for score in run.evaluation.values()
+        _lacks_work(score, settings) for score in run.final_scores.values()
     )
+
+
+def _lacks_work(score: Score, settings: EvaluateSettings) -> bool:
+    threats = _threats(ThreatSettings(norm=score.norm, radius=score.radius), settings)  # type: ignore[arg-type]
+    return bool(
+        any(missing_attacks(score.by_threat.get(name), settings.attacks) for name in threats)
+        or (settings.curve and {each.norm for each in threats.values()} - score.curves.keys())
+        or missing_radii(score, settings.pr, len(score.clean.labels))
+        or any(counted_by(pr, settings.pr) is not pr for pr in score.pr.values())
+        or missing_corruptions(score, settings.corruptions)
+    )
+
+
+def _threats(own: ThreatSettings, settings: EvaluateSettings) -> dict[str, Threat]:
+    return {
+        describe_threat(each.norm, each.radius): Threat(norm=each.norm, radius=each.radius)
+        for each in (own, *further_threats(own, settings))
+    }
+
+
+def _attack(scorer: Scorer, score: Score, threat: Threat, settings: EvaluateSettings) -> None:
+    """Run the missing attacks under one threat. Their random streams are the same under each."""
+    name = describe_threat(threat.norm, threat.radius)
+    if name not in score.by_threat:
+        if not (settings.attacks or settings.curve):
+            return
+        score.threats[name] = Score(
+            norm=threat.norm, radius=threat.radius, clean=score.clean, epoch=score.epoch
+        )
+    under = score.by_threat[name]
+    scorer = attrs.evolve(scorer, threat=threat, prefix="" if under is score else f"{name}, ")
+    scorer.add_attacks(under, settings.attacks)
+    if settings.examples and settings.attacks and under.examples is None:
+        with scorer.stage(f"{scorer.prefix}examples", 0):
+            under.examples = pick_examples(
+                scorer.judge, scorer.test, threat, settings.attacks, under, settings.examples
+            )
+
+
+def _add_curve(scorer: Scorer, score: Score, threat: str) -> None:
+    """A norm has one curve, which the first score in that norm holds."""
+    norm = score.by_threat[threat].norm
+    if norm in score.curves:
+        return
+    under = next(each for each in score.by_threat.values() if each.norm == norm)
+    from pacrobust.evaluation.distances import find_curve
+
+    key = f"curve {under.threat}"
+    with scorer.stage(f"{norm_symbol(norm)} curve", scorer.test.steps(BATCH_SIZE)):
+        partial = scorer.partials.setdefault(key, Partial())
+        under.curve = find_curve(scorer.judge, scorer.test, under, partial=partial)
+    del scorer.partials[key]
 
 
 def _guessing(score: Score) -> list[str]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pacrobust.config.norms import norm_symbol
 from pacrobust.errors import InputError, suggest
-from pacrobust.results.corruption import CorruptionOutcome
+from pacrobust.results.corruption import CorruptionOutcome, describe_corruptions
 from pacrobust.results.curve import Curve
 from pacrobust.results.examples import Examples
 from pacrobust.results.outcomes import Flags, Outcome, PrOutcome, worst_of
@@ -122,6 +122,7 @@ class Score:
         if len(attacked := [name for name, each in self.by_threat.items() if each.attacks]) > 1:
             lines.append((f"union of these {len(attacked)} threats", str(self.union.accuracy)))
         lines += [(f"mean {name}", str(each.mean())) for name, each in self.pr.items()]
+        lines += describe_corruptions(self.corruptions)
         width = max(len(name) for name, _ in lines)
         text = [f"{name:<{width}}  {figure}" for name, figure in lines]
         text += dict.fromkeys(f"PR by {each.protocol}" for each in self.pr.values())

@@ -29,6 +29,7 @@ from pacrobust.loading.own_settings import Named, OwnSettings, method_for
 from pacrobust.measuring.measurements import check_measurements
 from pacrobust.measuring.schedule import is_due
 from pacrobust.results.run import Run
+from pacrobust.suites.attack_checks import check_scoring
 from pacrobust.tracker import describing, resuming
 from pacrobust.tracker.archive import Archive
 from pacrobust.tracker.history import History
@@ -123,6 +124,7 @@ class Tracker:
                 measure=measurements,
                 device=device,
             )
+            check_scoring(scoring, threat, subject.splits)
             run = Run(
                 name=name or path.name.removesuffix(f"-seed{seed}"),
                 seed=seed,

@@ -169,7 +169,7 @@ def test_clean_accuracy_is_printed_before_any_attack_runs(run, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("pacrobust.evaluation.scoring.Scorer.complete", interrupt)
+    monkeypatch.setattr("pacrobust.evaluation.scoring.Scorer.add_attacks", interrupt)
     accuracy = run[1].evaluation["last"].clean_accuracy
     assert f"clean accuracy {accuracy:.2%}" in invoke("evaluate", run[0], code=130).stdout
 
