@@ -161,6 +161,10 @@ class Attack(abc.ABC):
         )
         return points, torch.zeros_like(labels)
 
+    def caveats(self, model: nn.Module, images: Tensor) -> tuple[str, ...]:
+        """Return warnings for a final score of this model. Asked only if it `needs_layers`."""
+        return ()
+
 
 class Setup(Protocol):
     """What the engine does for a method before training starts."""

@@ -37,7 +37,7 @@ class Judge(Passes):
     def clean(self, source: SplitSource) -> Outcome:
         """Score unperturbed images."""
         self.is_random(source)
-        done = self.each_batch(source, lambda b, _: self._verdict(b, b.images), ("clean",))
+        done = self.each_batch(source, lambda b, _: self.verdict(b, b.images), ("clean",))
         return self._outcome(source, done)
 
     def attacked(
@@ -53,8 +53,8 @@ class Judge(Passes):
 
         def verdict(batch: Batch, generator: torch.Generator) -> Tensor:
             points, part = search.points(batch, generator)
-            clean = self._verdict(batch, batch.images)
-            rows = verdicts.worse(clean, self._verdict(batch, points))
+            clean = self.verdict(batch, batch.images)
+            rows = verdicts.worse(clean, self.verdict(batch, points))
             return _with_parts(rows, attack, part, rows[:, WRONG] > clean[:, WRONG])
 
         if partial and self.is_random(source):
@@ -138,15 +138,16 @@ class Judge(Passes):
             attack = registry.create("attack", AVERAGING, base=attack)
         return attack
 
+    def verdict(self, batch: Batch, points: Tensor) -> Tensor:
+        """Return a row of `verdicts`' columns for each point, once `is_random` has been asked."""
+        if self._random:
+            return verdicts.drawn(self, batch, points)
+        return verdicts.single(self.pieces(self.network), points, batch.labels)
+
     def _search_copy(self, source: SplitSource, attack: Attack) -> nn.Module:
         if any(each.needs_layers for each in _nested(attack)):
             return shortcuts.padded(self.network)
         return shortcuts.search_copy(self.network, trial_images(source))
-
-    def _verdict(self, batch: Batch, points: Tensor) -> Tensor:
-        if self._random:
-            return verdicts.drawn(self, batch, points)
-        return verdicts.single(self.pieces(self.network), points, batch.labels)
 
     def _outcome(self, source: SplitSource, done: Partial, attack: Attack | None = None) -> Outcome:
         columns = torch.cat(done.pieces).numpy().T

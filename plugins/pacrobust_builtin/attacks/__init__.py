@@ -5,6 +5,7 @@ from pacrobust import Entry, hookimpl
 _ATTACKS = (
     ("apgd", "apgd:Apgd", "Auto-PGD on cross-entropy, then on targeted DLR"),
     ("autoattack", "autoattack:AutoAttack", "Standard AutoAttack; needs pyautoattack"),
+    ("bpda", "bpda.attack:Bpda", "Another attack, with a straight-through backward pass (BPDA)"),
     (
         "ensemble",
         "ensemble.attack:Ensemble",
@@ -15,6 +16,7 @@ _ATTACKS = (
     ("pgd", "pgd:Pgd", "Projected gradient descent (PGD)"),
     ("random", "noise:Noise", "Uniform, Gaussian or Laplace noise"),
     ("square", "square:Square", "Square attack: random search that needs no gradient"),
+    ("transfer", "transfer:Transfer", "Adversarial examples made on another run or model"),
     ("widest", "widest:Widest", "AT-PR's attack: the PGD run in the widest adversarial region"),
 )
 
