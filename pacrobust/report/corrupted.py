@@ -1,15 +1,19 @@
 """The runs' accuracy under corruptions, sorted into the sets that may be compared."""
 
+import itertools
+from collections.abc import Iterator
+
 import attrs
 import numpy as np
 
 from pacrobust.report import reading
-from pacrobust.report.boards import WEIGHTS
 from pacrobust.report.conditions import Conditions, canonical
+from pacrobust.report.entrants import WEIGHTS
 from pacrobust.report.study import Series, Study
 from pacrobust.results.corruption import CorruptionOutcome
 from pacrobust.results.outcomes import Outcome, Share
 from pacrobust.results.run import Run
+from pacrobust.results.score import Score
 
 
 @attrs.frozen(eq=False)
@@ -31,7 +35,10 @@ class Corrupted:
         """What makes it less than a like-for-like result."""
         others = [str(run.seed) for run in self.series.runs if run not in self.runs]
         without = f"without seed {', '.join(others)}, not scored like this" if others else ""
-        return [reading.outside_data(self.runs[0]), without]
+        diverged = [
+            f"seed {r.seed} {reading.progress(r)}" for r in self.runs if r.status == "diverged"
+        ]
+        return [reading.outside_data(self.runs[0]), without, *diverged]
 
 
 @attrs.frozen(eq=False)
@@ -63,29 +70,43 @@ def comparisons(study: Study) -> list[Comparison]:
 
 
 def _comparisons(study: Study) -> list[Comparison]:
+    sets: dict[tuple[object, object], dict[tuple[Series, str], Corrupted]] = {}
     captions: dict[object, str] = {}
-    found: dict[object, dict[tuple[Series, str], Corrupted]] = {}
-    scores = ((s, w, run, s.score(run, w)) for s in study.series for w in WEIGHTS for run in s.runs)
-    for series, weights, run, score in scores:
-        if score is None:
-            continue
+    for series, weights, run, score in _scores(study):
+        data = Conditions.of_data(run)
         for label, outcome in score.corruptions.items():
-            data = Conditions.of_data(run)
-            layout = (outcome.types, outcome.severities.tobytes(), outcome.in_mean.tobytes())
-            images = (data.dataset, data.fingerprints[:2], data.train_size, outcome.fingerprint)
-            key = (canonical(outcome.corruption), layout, images)
+            task = _task(outcome)
+            key: tuple[object, object] = (
+                task,
+                (data.dataset, data.fingerprints[:2], data.train_size),
+            )
+            if run.is_imported:  # its training data is unknown, so it joins the largest set
+                alike = [other for other in sets if other[0] == task]
+                key = max(alike, key=lambda other: len(sets[other]), default=key)
             captions.setdefault(key, _caption(data, label, outcome))
-            entries = found.setdefault(key, {})
-            entry = entries.setdefault((series, weights), Corrupted(series, weights))
+            entry = sets.setdefault(key, {}).setdefault(
+                (series, weights), Corrupted(series, weights)
+            )
             entry.runs.append(run)
             entry.clean.append(score.clean)
             entry.seeds.append(outcome)
-    texts = list(captions.values())
-    sets = [list(entries.values()) for entries in found.values()]
+    texts, members = list(captions.values()), [list(each.values()) for each in sets.values()]
     return [
         Comparison(text + (_distinction(entries[0]) if texts.count(text) > 1 else ""), entries)
-        for text, entries in zip(texts, sets, strict=True)
+        for text, entries in zip(texts, members, strict=True)
     ]
+
+
+def _scores(study: Study) -> Iterator[tuple[Series, str, Run, Score]]:
+    for series in sorted(study.series, key=lambda each: each.runs[0].is_imported):
+        for weights, run in itertools.product(WEIGHTS, series.runs):
+            if score := series.score(run, weights):
+                yield series, weights, run, score
+
+
+def _task(outcome: CorruptionOutcome) -> object:
+    layout = (outcome.types, outcome.severities.tobytes(), outcome.in_mean.tobytes())
+    return canonical(outcome.corruption), layout, outcome.fingerprint
 
 
 def _caption(data: Conditions, label: str, outcome: CorruptionOutcome) -> str:
@@ -98,5 +119,6 @@ def _caption(data: Conditions, label: str, outcome: CorruptionOutcome) -> str:
 
 def _distinction(entry: Corrupted) -> str:
     train, validation, _ = Conditions.of_data(entry.runs[0]).fingerprints
-    images = entry.seeds[0].fingerprint
-    return f" (images {images}, training data {train}, validation data {validation})"
+    outcome = entry.seeds[0]
+    data = f"training data {train}, validation data {validation}"
+    return f" (images {outcome.fingerprint}, {data}, options {outcome.corruption})"

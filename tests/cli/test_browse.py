@@ -33,7 +33,7 @@ def test_help_and_list_import_no_torch_even_with_a_plugin(site):
 
 
 @pytest.mark.parametrize(
-    "kind", ["dataset", "model", "method", "attack", "estimator", "measurement"]
+    "kind", ["dataset", "model", "method", "attack", "corruption", "estimator", "measurement"]
 )
 def test_show_describes_every_built_in(kind):
     for name in pr.registry.names(kind):

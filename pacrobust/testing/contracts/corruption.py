@@ -41,7 +41,7 @@ def _other_shapes(case: Case[Corruption]) -> None:
     """It may refuse one grey oblong image, but not spoil it."""
     _sampled(case, case.spec)  # whatever skips the other checks skips this one
     spec = attrs.evolve(case.spec, channels=1, width=case.spec.width + 3)
-    with contextlib.suppress(CannotRun):
+    with contextlib.suppress(CannotRun, InputError):
         for each in _sampled(case, spec):
             _offered(case.fresh(), each, _batch(case, each)[:1])
 

@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Generator, Tensor
 
-_SAMPLES = 9  # along the path of a motion or zoom blur
-
 
 def gaussian_noise(images: Tensor, std: float, generator: Generator) -> Tensor:
     """Add normal noise."""
@@ -43,14 +41,13 @@ def motion_blur(images: Tensor, length: float, generator: Generator) -> Tensor:
     """Average along a line of a length in `unit`s, in each image's own direction."""
     angle = math.pi * torch.rand(len(images), 1, 1, generator=generator)
     path = torch.stack([angle.cos(), angle.sin()], -1).to(images) * length * unit(images)
-    steps = np.linspace(-0.5, 0.5, _SAMPLES).tolist()
-    return sum((_displaced(images, path * step) for step in steps), images * 0) / _SAMPLES
+    return _smeared(images, -path / 2, path / 2, length * unit(images))
 
 
 def zoom_blur(images: Tensor, zoom: float, _generator: Generator) -> Tensor:
     """Average over magnifications from 1 to `zoom`."""
-    shifts = (_pixels(images) * (1 / each - 1) for each in np.linspace(1, zoom, _SAMPLES).tolist())
-    return sum((_displaced(images, shift) for shift in shifts), images * 0) / _SAMPLES
+    shift = _pixels(images) * (1 / zoom - 1)
+    return _smeared(images, 0 * shift, shift, (1 - 1 / zoom) * max(images.shape[2:]) / 2)
 
 
 def fog(images: Tensor, density: float, generator: Generator) -> Tensor:
@@ -77,12 +74,10 @@ def elastic(images: Tensor, reach: float, generator: Generator) -> Tensor:
 
 
 def pixelate(images: Tensor, block: float, _generator: Generator) -> Tensor:
-    """Average over blocks whose side is one pixel, plus `block` `unit`s."""
-    size = images.shape[2:]
-    coarse = [max(1, round(side / (1 + block * unit(images)))) for side in size]
-    return F.interpolate(
-        F.adaptive_avg_pool2d(images, (coarse[0], coarse[1])), size, mode="nearest-exact"
-    )
+    """Average over blocks whose mean side is a pixel plus `block` 32nds of the shorter side."""
+    width = 1 + block * min(images.shape[2:]) / 32
+    rows, columns = (_block_means(side, width).to(images) for side in images.shape[2:])
+    return rows @ images @ columns
 
 
 def jpeg(images: Tensor, quality: float, _generator: Generator) -> Tensor:
@@ -104,6 +99,20 @@ def _recoded(pixels: NDArray[np.uint8], quality: int) -> NDArray[np.uint8]:
     Image.fromarray(pixels).save(file, "JPEG", quality=quality)
     with Image.open(file) as picture:
         return np.asarray(picture)
+
+
+def _block_means(side: int, width: float) -> Tensor:
+    """Return the symmetric matrix that gives each place the mean of its block."""
+    block = torch.arange(side) * max(1, int(side / width)) // side
+    together = (block[:, None] == block).float()
+    return together / together.sum(1, keepdim=True)
+
+
+def _smeared(images: Tensor, start: Tensor, end: Tensor, length: float) -> Tensor:
+    """Average over the shifts from `start` to `end`, at least once a pixel of that `length`."""
+    steps = np.linspace(0, 1, max(5, math.ceil(length) + 1)).tolist()
+    views = (_displaced(images, start.lerp(end, step)) for step in steps)
+    return sum(views, torch.zeros_like(images)) / len(steps)
 
 
 def _field(images: Tensor, channels: int, cells: int, generator: Generator) -> Tensor:

@@ -23,7 +23,7 @@ _TYPES = {
     "brightness": (effects.brightness, (0.06, 0.12, 0.2, 0.3, 0.4)),
     "contrast": (effects.contrast, (0.7, 0.55, 0.4, 0.28, 0.16)),
     "elastic": (effects.elastic, (0.6, 1, 1.5, 2, 2.6)),
-    "pixelate": (effects.pixelate, (0.3, 0.7, 1.2, 2, 3)),
+    "pixelate": (effects.pixelate, (0.2, 0.6, 1, 1.6, 2.5)),
     "jpeg": (effects.jpeg, (60, 40, 25, 15, 8)),
 }
 

@@ -1,9 +1,5 @@
-import http.server
-import threading
-
 import numpy as np
 import pytest
-import requests
 
 import pacrobust as pr
 
@@ -14,19 +10,6 @@ def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("PACROBUST_CACHE", str(folder))
     return folder / "decoded"
-
-
-@pytest.fixture(autouse=True)
-def _only_loopback(monkeypatch):
-    """No test may reach for a real address, or go through a proxy."""
-    send = requests.Session.send
-
-    def send_to_loopback(session, request, **options):
-        if not request.url.startswith("http://127.0.0.1:"):
-            pytest.fail(f"tried to download {request.url}")
-        return send(session, request, **options | {"proxies": {}})
-
-    monkeypatch.setattr(requests.Session, "send", send_to_loopback)
 
 
 @pytest.fixture
@@ -50,30 +33,3 @@ def assert_same():
         np.testing.assert_array_equal(split.read_labels(), examples[1])
 
     return check
-
-
-class _Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        name = self.path[1:]
-        self.server.requests.append(name)
-        if name not in self.server.files:
-            self.send_error(404)
-            return
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(self.server.files[name])))
-        self.end_headers()
-        self.wfile.write(self.server.files[name][: self.server.cut_at])
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def server():
-    """Serves `files` on loopback, each only up to `cut_at`."""
-    with http.server.HTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.files, server.requests, server.cut_at = {}, [], None
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
