@@ -13,12 +13,14 @@ from pacrobust.core.interfaces import Attack
 from pacrobust.core.source import SplitSource
 from pacrobust.core.threat import Threat
 from pacrobust.evaluation.judge import Judge
+from pacrobust.evaluation.search import Search
 from pacrobust.results.attacks import attack_table
 from pacrobust.results.examples import LEVELS, Examples
 from pacrobust.results.outcomes import Counts, Flags
 from pacrobust.results.score import Score
 
 _LONGEST_SIDE = 112
+_SHORT_STEPS = 50
 _SPARE = 2  # an attack with a random start may not break an image twice
 
 
@@ -74,12 +76,20 @@ def _spread(labels: Counts, eligible: Flags) -> Counts:
 def _break_again(
     judge: Judge, source: SplitSource, chosen: Counts, attack: Attack, threat: Threat, number: int
 ) -> dict[int, _Broken]:
-    few = SplitSource(source.split.take(chosen), source.device, resident=False)
-    points = judge.adversarial(few, attack, threat, "examples", number).to(source.device)
-    batch = few.at(torch.arange(len(few)))
-    with judge.scoring("examples", number), torch.no_grad():
-        model = judge.pieces(judge.network)
-        before, after = (model(each).softmax(1).cpu() for each in (batch.images, points))
+    batch = source.at(torch.from_numpy(chosen))
+    search = Search(judge, judge.network, judge.adapted(source, attack), threat)
+    # A short attack runs to its end, where the perturbation is more than its random start.
+    is_long = getattr(attack, "steps", math.inf) > _SHORT_STEPS
+    stop_early = is_long and judge.is_batch_independent(source)
+
+    def attacked() -> tuple[Tensor, Tensor, Tensor]:
+        with judge.scoring("global", "examples", number):
+            generator = judge.streams.on_device("evaluation", "examples", number)
+            points = search.points(batch, generator, stop_early=stop_early)[0]
+            model = judge.pieces(judge.network)
+            return points, model(batch.images).softmax(1).cpu(), model(points).softmax(1).cpu()
+
+    points, before, after = judge.within_memory(source, attacked)
     labels, images, points = batch.labels.cpu(), batch.images.cpu(), points.cpu()
     broken = (before.argmax(1) == labels) & (after.argmax(1) != labels) & after.isfinite().all(1)
     return {
@@ -90,7 +100,7 @@ def _break_again(
 
 def _record(positions: Counts, labels: Counts, found: list[_Broken]) -> Examples:
     images, points, before, after = (
-        torch.stack([getattr(each, name) for each in found]).float().numpy()
+        torch.stack([getattr(each, name) for each in found]).detach().float().numpy()
         for name in attrs.fields_dict(_Broken)
     )
     changes, channel = points - images, None

@@ -34,7 +34,7 @@ def curves(board: Board, weights: str) -> dict[str, list[RadiusCurve]]:
     """Return, by norm, the curves that all seeds of an entry have."""
     found: dict[str, list[RadiusCurve]] = {}
     for entry in board.entries:
-        seeds = [[score, *score.threats.values()] for score in entry.scores.get(weights, ())]
+        seeds = [[*score.by_threat.values()] for score in entry.scores.get(weights, ())]
         rows = [{s.curve.norm: s.curve.distances for s in seed if s.curve} for seed in seeds]
         for norm in rows[0] if rows else ():
             if all(norm in row for row in rows):

@@ -31,7 +31,7 @@ class Target:
     @property
     def white_box(self) -> tuple[str, Flags] | None:
         """Its own figure under this threat: that of its final attacks, or else the diagonal."""
-        for score in (self.score, *self.score.threats.values()):
+        for score in self.score.by_threat.values():
             if (score.norm, score.radius) == (self.row.norm, self.row.radius) and score.attacks:
                 return "its final attacks", score.robust
         own = self.row.by_source.get(self.row.fingerprint)

@@ -99,8 +99,8 @@ def plan(
 
 
 def _why_unfit(run: Run, weights: str | None) -> str:
-    if run.provenance.get("tracked"):
-        return "a Tracker wrote it, so its model cannot be rebuilt"
+    if run.provenance.get("tracked") or run.is_imported:
+        return "it was trained outside `bench`, so its model cannot be rebuilt"
     if run.status != "finished":
         return f"it is {run.status}"
     wanted = weights or "last"

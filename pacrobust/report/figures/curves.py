@@ -94,5 +94,5 @@ def _run(axes: Axes, curve: RadiusCurve, radii: Any, seeds: Any, pr: list[PrPoin
         axes.fill_between(radii, seeds.min(0), seeds.max(0), color=color, alpha=0.18, linewidth=0)
     attacked = [100 * accuracy for accuracy in curve.attacked.values()]
     axes.plot([*curve.attacked], attacked, color=color, mec="white", zorder=3, **_ATTACKED)
-    means = [np.mean([each.survived.mean() / each.draws for each in p.seeds]) for p in pr]
+    means = [np.mean([each.mean(all_images=True).value for each in p.seeds]) for p in pr]
     axes.plot([point.radius for point in pr], 100 * np.array(means), color=color, **_PR)

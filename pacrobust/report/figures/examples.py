@@ -16,7 +16,7 @@ from pacrobust.report.figures.canvas import PAGE, RED, Key, Plot, shortened
 from pacrobust.report.study import Study
 from pacrobust.results.examples import Examples
 from pacrobust.results.run import Run
-from pacrobust.results.score import Score, describe_threat
+from pacrobust.results.score import Score
 
 _MOST_RUNS, _ACROSS = 4, 6
 _SIDE, _TITLE = 0.85, 0.24  # inches
@@ -29,14 +29,14 @@ def plots(study: Study) -> Iterator[Plot]:
         entries, which = leading.entries(board, held, None if study.all_seeds else _MOST_RUNS)
         for entry in entries:
             for run, score in held[entry][: None if study.all_seeds else 1]:
-                for each in (score, *score.threats.values()):
+                for each in score.by_threat.values():
                     if each.examples:
                         yield _plot(board, entry, run, each, each.examples, which)
 
 
 def _seeds(board: Board, entry: Standing) -> list[tuple[Run, Score]]:
     scores = zip(entry.runs, entry.scores.get(board.weights, ()), strict=False)
-    return [(r, s) for r, s in scores if any(each.examples for each in (s, *s.threats.values()))]
+    return [(r, s) for r, s in scores if any(each.examples for each in s.by_threat.values())]
 
 
 def _plot(
@@ -53,7 +53,7 @@ def _plot(
         + f" Without --all-seeds, only {which.removeprefix('; ')} are drawn."
         * bool(which),
         conditions=f"{entry.name}, seed {run.seed}, {board.weights} weights; "
-        f"{board.caption.conditions.dataset}, {describe_threat(score.norm, score.radius)}.{kept}",
+        f"{board.caption.conditions.dataset}, {score.threat}.{kept}",
         size=(PAGE, 3 * bands * (_SIDE * _aspect(examples) + _TITLE)),
         draw=functools.partial(_draw, run, examples),
         about=entry.name,

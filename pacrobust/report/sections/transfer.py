@@ -52,7 +52,8 @@ def _hint(study: Study) -> Iterator[str]:
     alike = collections.Counter(
         reading.lookup(run.provenance, "fingerprints.test")
         for run in study.runs
-        if run.status == "finished" and run.evaluation and not run.provenance.get("tracked")
+        if run.status == "finished" and run.evaluation
+        if not (run.provenance.get("tracked") or run.is_imported)
     )
     if not matrices(study) and any(images and runs > 1 for images, runs in alike.items()):
         yield "`pacrobust transfer DIR` judges each of these runs on the others' examples."
