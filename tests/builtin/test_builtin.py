@@ -1,4 +1,5 @@
 import pytest
+from torch import nn
 
 import pacrobust as pr
 from pacrobust.discovery.index import BUILT_IN, index
@@ -13,6 +14,10 @@ OPTIONS = {
     "at-pr": {"attack": {"candidates": 1}},
     "widest": {"candidates": 2},
     "apgd": {"steps": 5, "targets": 2},
+    "ensemble": {"passes": 30},
+    "square": {"queries": 10},
+    "bpda": {"base": {"name": "pgd", "steps": 2}},
+    "eot": {"base": {"name": "pgd", "steps": 2}, "draws": 2},
     "average-flatness": {"draws": 1, "size": 4},
     **dict.fromkeys(["local-linearity", "worst-flatness"], {"steps": 1}),  # noqa: RUF024
     "gradient-snr": {"size": 3},
@@ -43,9 +48,12 @@ def test_every_built_in_keeps_its_contract(kind, name, data):
     if name in ("autoattack", "cifar10-baselines"):
         pytest.importorskip("pyautoattack")
     options = (OPTIONS | paths).get(name, {})
+    if name == "transfer":
+        options = {"source": nn.Sequential(nn.Flatten(), nn.Linear(3 * 8 * 8, 7))}
     subject = name if kind == "suite" else pr.registry.create(kind, name, **options)
     side = 4 if kind == "model" else 8
     report = check(subject, data=root, spec=pr.Spec(channels=3, height=side, width=side, classes=7))
     assert not report.failed, report
-    declined = dict.fromkeys(DECLINE_OWN_MODULE, "a user's own module") | {"autoattack": "training"}
+    declined = dict.fromkeys(DECLINE_OWN_MODULE, "a user's own module")
+    declined |= dict.fromkeys(["autoattack", "ensemble", "transfer"], "training")
     assert list(report.skipped) == ([declined[name]] if name in declined else []), report

@@ -1,53 +1,10 @@
-import attrs
 import numpy as np
 import pytest
-import torch
 from scipy import stats
-from torch import nn
 
 import pacrobust as pr
 from pacrobust.config.settings import PrSettings
-from pacrobust.core.source import SplitSource
-from pacrobust.core.streams import Streams
-from pacrobust.evaluation.judge import Judge
-from pacrobust.evaluation.scoring import Scorer
-from pacrobust.evaluation.suspicion import collapse
-from tests.small import CPU, network_of
-
-NO_PR = PrSettings(draws=0)
-
-
-class Threshold(nn.Module):
-    """Answers 1 where the mean pixel, after `bend`, is above one half."""
-
-    def __init__(self, bend=lambda x: x):
-        super().__init__()
-        self.bend = bend
-
-    def forward(self, images):
-        margin = 10 * (self.bend(images).mean((1, 2, 3)) - 0.5)
-        return torch.stack([torch.zeros_like(margin), margin], 1)
-
-
-@attrs.frozen(kw_only=True)
-class Shift(pr.Attack):
-    by: float
-
-    def perturb(self, model, images, labels, threat, **_):
-        return images.add_(self.by)
-
-
-def score_of(pixels, labels, attacks, *, model=Threshold, settings=NO_PR, size=1, losses=False):
-    images = np.tile(np.array(pixels, np.float32).reshape(-1, 1, 1, 1), (1, 1, 1, size))
-    source = SplitSource(pr.Split(images, np.array(labels)), CPU)
-    attacks = [pr.registry.create("attack", a) if isinstance(a, str) else a for a in attacks]
-    judge = Judge(network_of(model), Streams(0, CPU))
-    scorer = Scorer(
-        judge=judge, threat=pr.Threat(radius=0.1), test=source, train=source, losses=losses
-    )
-    score = scorer.begin()
-    scorer.complete(score, attacks, settings)
-    return score
+from tests.evaluation.thresholds import Shift, Threshold, score_of
 
 
 @pytest.mark.parametrize("losses", [True, False])
@@ -94,59 +51,3 @@ def test_pr_of_a_linear_model_matches_its_closed_form_within_its_intervals():
         assert share.low < chosen.mean() < share.high
         assert share.value == pytest.approx(chosen.mean(), abs=4 * 0.5 / np.sqrt(draws * 200))
     assert abs(found.gap()) < 0.01
-
-
-def test_a_sound_evaluation_raises_no_warning():
-    assert score_of(np.linspace(0.5, 0.7, 50), [1] * 50, ["pgd"]).warnings == []
-
-
-@pytest.mark.parametrize(
-    ("bend", "expected"),
-    [
-        (lambda x: (x * 64).round() / 64, "gradient is zero"),
-        (lambda x: x.detach() + (x - x.detach()).abs().sqrt(), "NaN or infinite"),
-        (lambda x: x + torch.rand_like(x) / 100, "answers differently"),
-        (lambda x: 2 * x.detach() - x, "Random noise is stronger than pgd"),
-    ],
-)
-def test_masked_gradients_raise_a_warning(bend, expected):
-    attack = pr.registry.create("attack", "pgd", start="none")
-    score = score_of(np.linspace(0.52, 0.6, 50), [1] * 50, [attack], model=lambda: Threshold(bend))
-    assert expected in " ".join(score.warnings)
-
-
-def test_pgd_that_loses_to_fgsm_raises_a_warning():
-    timid = pr.registry.create("attack", "pgd", step_size=1e-4, start="none")
-    warnings = score_of(np.linspace(0.52, 0.6, 50), [1] * 50, [timid]).warnings
-    assert "FGSM is stronger than pgd" in warnings[0]
-
-
-@pytest.mark.parametrize("baseline", [True, False])
-def test_a_baseline_may_lose_to_fgsm(baseline):
-    pr.registry.register("attack", "idle", type("Idle", (Shift,), {"is_baseline": baseline}))
-    idle = pr.registry.create("attack", "idle", by=0)
-    warnings = score_of(np.linspace(0.52, 0.6, 50), [1] * 50, [idle]).warnings
-    assert bool(warnings) != baseline
-
-
-@pytest.mark.parametrize(("last", "warns"), [(nn.Softmax(1), True), (nn.LogSoftmax(1), False)])
-def test_probabilities_in_place_of_logits_raise_a_warning(last, warns):
-    def model():
-        return nn.Sequential(Threshold(), last)
-
-    score = score_of(np.linspace(0.5, 0.7, 50), [1] * 50, ["pgd"], model=model)
-    assert ("returns probabilities" in " ".join(score.warnings)) == warns
-
-
-@pytest.mark.parametrize(
-    ("robust", "loss", "warns"),
-    [
-        ([0.2, 0.4, 0.01], [1.5, 1.3, 0.4], True),
-        ([0.2, 0.4, 0.01, 0.0], [1.5, 1.3, 0.4, 0.3], False),  # it is said once
-        ([0.2, 0.4, 0.1], [1.5, 1.3, 2.3], False),  # the whole model fell apart
-        ([0.2, 0.4, 0.3], [1.5, 1.3, 1.2], False),
-    ],
-)
-def test_a_collapse_is_robustness_vanishing_while_the_loss_falls(robust, loss, warns):
-    columns = {"train_robust_accuracy": robust, "train_loss": loss, "epoch": range(len(loss))}
-    assert (collapse({name: np.array(c) for name, c in columns.items()}) is not None) == warns

@@ -1,19 +1,29 @@
 """Expectation over transformation (Athalye et al., 2018)."""
 
 import contextlib
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import attrs
 import torch
 from torch import Tensor, nn
 
 import pacrobust as pr
+from pacrobust_builtin.attacks.ascent import Ascent
+from pacrobust_builtin.attacks.draws import MeanOverDraws
+from pacrobust_builtin.attacks.objectives import log_odds
+from pacrobust_builtin.attacks.problem import Problem
 from pacrobust_builtin.attacks.wrapping import Wrapping
+
+_DEEPENING_STEPS = 10
 
 
 @attrs.frozen(kw_only=True)
 class Eot(Wrapping):
-    """Runs another attack on a random model's mean logits over several draws."""
+    """Runs another attack on a random model's mean logits over several draws.
+
+    Where the mean only just errs, half of the draws are still correct. So the attack never stops
+    early. Ensembles do so by design, and PGD then carries their points further.
+    """
 
     averages_draws: ClassVar[bool] = True
 
@@ -24,35 +34,42 @@ class Eot(Wrapping):
     def view(
         self, model: nn.Module, images: Tensor
     ) -> contextlib.AbstractContextManager[nn.Module]:
-        return contextlib.nullcontext(_Averaged(model, self.draws))
+        return contextlib.nullcontext(MeanOverDraws(model, self.draws, images.device))
 
+    def perturb(
+        self,
+        model: nn.Module,
+        images: Tensor,
+        labels: Tensor,
+        threat: pr.Threat,
+        *,
+        generator: torch.Generator,
+        objective: pr.Objective | None = None,
+        stop_early: bool = False,
+    ) -> Tensor:
+        if objective is None:
+            return self.perturb_in_parts(model, images, labels, threat, generator=generator)[0]
+        return super().perturb(
+            model, images, labels, threat, generator=generator, objective=objective
+        )
 
-class _Averaged(nn.Module):
-    def __init__(self, model: nn.Module, draws: int) -> None:
-        super().__init__()
-        self.model, self.draws = model, draws
-        self.training = model.training
-
-    def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = _Mean.apply(images, self.model, self.draws)  # type: ignore[no-untyped-call]
-        return logits
-
-
-class _Mean(torch.autograd.Function):
-    """The gradient takes draws of its own, one at a time, so it needs the memory of one."""
-
-    @staticmethod
-    def forward(ctx: Any, images: Tensor, model: nn.Module, draws: int) -> Tensor:
-        ctx.save_for_backward(images)
-        ctx.model, ctx.draws = model, draws
-        return torch.stack([model(images) for _ in range(draws)]).mean(0)
-
-    @staticmethod
-    @torch.enable_grad()
-    def backward(ctx: Any, *slopes: Tensor) -> tuple[Tensor, None, None]:
-        images = ctx.saved_tensors[0].detach().requires_grad_()
-        total = torch.zeros_like(images)
-        for _ in range(ctx.draws):
-            if (logits := ctx.model(images)).requires_grad:
-                total += torch.autograd.grad(logits, images, slopes, materialize_grads=True)[0]
-        return total / ctx.draws, None, None
+    def perturb_in_parts(
+        self,
+        model: nn.Module,
+        images: Tensor,
+        labels: Tensor,
+        threat: pr.Threat,
+        *,
+        generator: torch.Generator,
+        stop_early: bool = False,
+    ) -> tuple[Tensor, Tensor]:
+        points, parts = super().perturb_in_parts(model, images, labels, threat, generator=generator)
+        if self.gives_loss and not self.part_names:
+            return points, parts
+        with contextlib.ExitStack() as views:
+            layer: pr.Attack = self
+            while isinstance(layer, Wrapping):  # a `bpda` below mends the gradient here too
+                model, layer = views.enter_context(layer.view(model, images)), layer.base
+            problem = Problem(model, images, labels, threat, log_odds(labels))
+            ascent = Ascent(problem, _DEEPENING_STEPS, threat.radius / 4)
+            return ascent.worst_point([points], stop_early=False), parts

@@ -45,7 +45,6 @@ class Wrapping(pr.Attack):
         objective: pr.Objective | None = None,
         stop_early: bool = False,
     ) -> Tensor:
-        early = self._may_stop(stop_early)
         with self.view(model, images) as seen:
             return self.base.perturb(
                 seen,
@@ -54,7 +53,7 @@ class Wrapping(pr.Attack):
                 threat,
                 generator=generator,
                 objective=objective,
-                stop_early=early,
+                stop_early=stop_early,
             )
 
     def perturb_in_parts(
@@ -67,12 +66,7 @@ class Wrapping(pr.Attack):
         generator: torch.Generator,
         stop_early: bool = False,
     ) -> tuple[Tensor, Tensor]:
-        early = self._may_stop(stop_early)
         with self.view(model, images) as seen:
             return self.base.perturb_in_parts(
-                seen, images, labels, threat, generator=generator, stop_early=early
+                seen, images, labels, threat, generator=generator, stop_early=stop_early
             )
-
-    def _may_stop(self, stop_early: bool) -> bool:
-        """Where the mean of the draws first errs, half of the draws are still correct."""
-        return stop_early and not self.averages_draws
