@@ -26,7 +26,7 @@ class Threat(ThreatSettings):
     def direction(self, gradient: Tensor, points: Tensor | None = None) -> Tensor:
         """Return the unit step of steepest ascent. A zero or NaN gradient gives no step.
 
-        In L1 the steepest 1% of pixels share the step. Pass the `points` that it starts from, so
+        In L1 the steepest 3% of pixels share the step. Pass the `points` that it starts from, so
         that none is spent on a pixel at 0 or 1 whose gradient points out of the range.
         """
         return NORMS[self.norm].direction(gradient.nan_to_num(nan=0.0), points)

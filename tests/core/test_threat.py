@@ -100,11 +100,12 @@ def test_l1_projection_spends_the_whole_radius_however_far_the_points(spread):
 
 
 def test_an_l1_step_goes_to_the_steepest_pixels_that_can_move():
-    gradient, points = torch.arange(200.0).view(1, 1, 1, -1), torch.full((1, 1, 1, 200), 0.5)
-    gradient[..., 197:199] *= -1
-    points[..., 197:] = torch.tensor([1.0, 0.0, 1.0])
-    assert L1.direction(gradient).flatten()[196:].tolist() == [0, 0, -0.5, 0.5]
-    assert L1.direction(gradient, points).flatten()[196:].tolist() == [0.5, -0.5, 0, 0]
+    gradient, points = torch.arange(60.0).view(1, 1, 1, -1), torch.full((1, 1, 1, 60), 0.5)
+    gradient[..., 57:59] *= -1
+    points[..., 57:] = torch.tensor([1.0, 0.0, 1.0])
+    assert L1.direction(gradient).sign().flatten()[55:].tolist() == [0, 0, 0, -1, 1]
+    assert L1.direction(gradient, points).sign().flatten()[55:].tolist() == [0, 1, -1, 0, 0]
+    assert L1.size(L1.direction(torch.ones_like(points), points)).tolist() == pytest.approx([1])
 
 
 def test_l1_samples_fill_the_balls_volume_evenly():

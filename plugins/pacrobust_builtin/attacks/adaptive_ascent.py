@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pacrobust_builtin.attacks.problem import Iterate, Problem, choose, per_example
+from pacrobust_builtin.attacks.sparse_ascent import sparse_ascent
 
 _NEW_STEP = 0.75  # α; the rest of a move is momentum
 _RISING = 0.75  # ρ, the share of steps that must raise the objective
@@ -30,6 +31,13 @@ def adaptive_ascent(
     problem: Problem, start: Tensor, rows: Tensor, steps: int, *, stop_early: bool
 ) -> Iterator[Iterate]:
     """Yield the start and every iterate. With `stop_early`, misclassified examples leave."""
+    ascent = sparse_ascent if problem.threat.norm == "l1" else _dense_ascent
+    return ascent(problem, start, rows, steps, stop_early=stop_early)
+
+
+def _dense_ascent(
+    problem: Problem, start: Tensor, rows: Tensor, steps: int, *, stop_early: bool
+) -> Iterator[Iterate]:
     reviews = checkpoints(steps)
     state = None
     points = start

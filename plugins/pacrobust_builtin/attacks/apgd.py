@@ -45,7 +45,7 @@ class Apgd(pr.Attack):
         objective: pr.Objective | None = None,
         stop_early: bool = False,
     ) -> Tensor:
-        require_norm("apgd", threat, "linf", "l2")
+        require_norm("apgd", threat, "linf", "l2", "l1")
         # Different losses cannot be compared, so all points are ranked by one objective.
         ranking = Problem(model, images, labels, threat, objective or objectives.log_odds(labels))
         evaluating = objective is None or stop_early

@@ -6,9 +6,15 @@ import attrs
 import torch
 from torch import Tensor
 
-from pacrobust_builtin.attacks.problem import Problem, WorstCase
+import pacrobust as pr
+from pacrobust_builtin.attacks.problem import Iterate, Problem, WorstCase
 
 _CACHED_BATCH = 128  # on a CPU, larger batches only fall out of its caches
+
+
+def default_step(threat: pr.Threat) -> float:
+    """Return PGD's usual step size. In L1 the projection takes back more of each step."""
+    return threat.radius / (2 if threat.norm == "l1" else 4)
 
 
 @attrs.frozen(eq=False)
@@ -40,14 +46,19 @@ class Ascent:
                 iterate = self.problem.evaluate(points, rows, differentiable=left > 0)
                 worst.offer(rows, points, iterate.values, iterate.wrong)
                 if left:
-                    points = self.problem.step(points, rows, iterate.gradient(), self.step_size)
+                    points = self._step(iterate)
         return worst.points
 
     def _ascend(self, points: Tensor, rows: Tensor) -> Tensor:
         for _ in range(self.steps):
-            gradient = self.problem.evaluate(points, rows).gradient()
-            points = self.problem.step(points, rows, gradient, self.step_size)
+            points = self._step(self.problem.evaluate(points, rows))
         return points
+
+    def _step(self, iterate: Iterate) -> Tensor:
+        threat = self.problem.threat
+        direction = threat.direction(iterate.gradient(), iterate.points)
+        moved = direction.mul_(self.step_size).add_(iterate.points)
+        return threat.project(moved, self.problem.centres(iterate.rows))
 
     def _first_wrong_point(self, starts: Sequence[Tensor]) -> Tensor:
         """Return the first misclassified iterate, or else the end that is highest."""
@@ -76,9 +87,7 @@ class Ascent:
             iterate = self.problem.evaluate(points.index_select(0, active), active)
             broken[active] = iterate.wrong
             if len(right := (~iterate.wrong).nonzero()[:, 0]):
-                moved = self.problem.step(
-                    iterate.points, active, iterate.gradient(), self.step_size
-                )
+                moved = self._step(iterate)
                 points.index_copy_(0, active[right], moved.index_select(0, right))
             staying = right[taken[right] < self.steps]
             active, taken = active[staying], taken[staying]

@@ -14,8 +14,7 @@ from torch import Tensor, nn
 import pacrobust as pr
 from pacrobust_builtin.attacks.norms import require_norm
 
-_NORMS = {"linf": "Linf", "l2": "L2"}
-_TARGETS = 9
+_NORMS = {"linf": "Linf", "l2": "L2", "l1": "L1"}
 _DLR_CLASSES = 4
 _FAR_BELOW = 1000.0
 
@@ -54,8 +53,8 @@ class AutoAttack(pr.Attack):
         require_norm("autoattack", threat, *_NORMS)
         if threat.radius == 0:
             return images.clone()
-        if threat.norm == "l2":
-            _check_square_tiles(*images.shape[-2:])
+        if threat.norm != "linf":
+            _check_square_tiles(_NORMS[threat.norm], *images.shape[-2:])
         with torch.no_grad():
             classes = model(images).shape[1]
         ensemble = pyautoattack.AutoAttack(
@@ -66,7 +65,7 @@ class AutoAttack(pr.Attack):
             device=images.device,
         )
         for targeted in (ensemble.apgd_targeted, ensemble.fab):
-            targeted.n_target_classes = min(_TARGETS, classes - 1)
+            targeted.n_target_classes = min(targeted.n_target_classes, classes - 1)
         with _contained(model, images.device):
             points: Tensor = ensemble.run_standard_evaluation(
                 images.detach().contiguous(), labels, batch_size=len(images)
@@ -103,12 +102,12 @@ def _contained(model: nn.Module, device: torch.device) -> Iterator[None]:
             parameter.requires_grad_(True)
 
 
-def _check_square_tiles(height: int, width: int) -> None:
-    """Refuse now the sizes on which the L2 Square attack, the last to run, would fail."""
+def _check_square_tiles(norm: str, height: int, width: int) -> None:
+    """Refuse now the sizes on which the tiled Square attack, the last to run, would fail."""
     tile = height // 5
     margin = (height - 5 * tile) // 2
     if tile == 0 or (tile > 1 and any(margin > side % tile for side in (height, width))):
         raise pr.InputError(
-            f"autoattack's L2 Square attack cannot tile {height}×{width} images. "
+            f"autoattack's {norm} Square attack cannot tile {height}×{width} images. "
             "Use apgd, or a square size of 25 pixels or more."
         )

@@ -23,7 +23,8 @@ class Noise(pr.Attack):
     )
     scale: float = pr.option(
         0.5,
-        "The Gaussian's σ or the Laplace's b, as a fraction of ε in L∞ and of ε/√pixels in L2.",
+        "The Gaussian's σ or the Laplace's b, as a fraction of ε in L∞, of ε/√pixels in L2 and "
+        "of ε/pixels in L1.",
         above=0,
     )
     boundary: Literal["clip", "inside"] = pr.option(
@@ -55,10 +56,12 @@ class Noise(pr.Attack):
             return _inside(images, threat, generator)
         if self.distribution == "uniform":
             return threat.sample(images, generator)
-        require_norm(f"{self.distribution} noise", threat, "linf", "l2")
+        require_norm(f"{self.distribution} noise", threat, "linf", "l2", "l1")
         scale = self.scale * threat.radius
         if threat.norm == "l2":
             scale /= math.sqrt(images.shape[1:].numel())
+        elif threat.norm == "l1":
+            scale /= images.shape[1:].numel()
         return threat.project(images + scale * self._standard(images, generator), images)
 
     def _standard(self, images: Tensor, generator: torch.Generator) -> Tensor:

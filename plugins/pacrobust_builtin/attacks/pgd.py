@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 import pacrobust as pr
-from pacrobust_builtin.attacks.ascent import Ascent
+from pacrobust_builtin.attacks.ascent import Ascent, default_step
 from pacrobust_builtin.attacks.objectives import cross_entropy, log_odds, margin
 from pacrobust_builtin.attacks.problem import Problem
 
@@ -18,7 +18,7 @@ class Pgd(pr.Attack):
 
     steps: int = pr.option(10, "Gradient steps per restart.", at_least=1)
     step_size: float | None = pr.option(
-        None, 'Step size α in pixel units, such as "2/255". Unset: ε/4.', above=0
+        None, 'Step size α in pixel units, such as "2/255". Unset: ε/4, and ε/2 in L1.', above=0
     )
     restarts: int = pr.option(
         1, "Random restarts. Each example keeps its worst case.", at_least=1, at_most=10**6
@@ -67,7 +67,7 @@ class Pgd(pr.Attack):
 
     def _step_size(self, threat: pr.Threat) -> float:
         if self.step_size is None:
-            return threat.radius / 4
+            return default_step(threat)
         if threat.norm == "linf" and self.step_size >= 1 > threat.radius:
             raise pr.InputError(
                 f"A step_size of {self.step_size:g} crosses the whole pixel range, 0 to 1. "

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 import pacrobust as pr
 from pacrobust_builtin.attacks.ascent import Ascent
 from pacrobust_builtin.attacks.descent import Descent
+from pacrobust_builtin.attacks.norms import require_norm
 from pacrobust_builtin.attacks.objectives import log_odds
 from pacrobust_builtin.attacks.problem import Problem, WorstCase
 
@@ -83,6 +84,8 @@ class Widest(pr.Attack):
         objective: pr.Objective | None = None,
         stop_early: bool = False,
     ) -> Tensor:
+        # Its step sizes are shares of ε that were chosen for dense steps, and far too short for L1.
+        require_norm("widest", threat, "linf", "l2")
         problem = Problem(model, images, labels, threat, objective or log_odds(labels))
         rows = problem.all_rows()
         ascents = self._ascents(problem, generator)
