@@ -17,7 +17,7 @@ def seeded():
 
 @pytest.mark.parametrize("shape", [(1, 8, 8), (1, 28, 28), (3, 32, 32), (4, 20, 45)])
 def test_every_type_changes_images_more_at_each_severity(shape):
-    coarse = torch.rand(12, shape[0], 5, 5, generator=seeded())
+    coarse = torch.rand(9000 // (shape[1] * shape[2]), shape[0], 5, 5, generator=seeded())
     images = torch.nn.functional.interpolate(coarse, shape[1:], mode="bilinear")
     sizes = [
         float((next(candidates(Generated(), each, images, 0)) - images).norm())
