@@ -10,13 +10,14 @@ _UNDER = "Under "
 
 
 def gather_warnings(score: Score) -> None:
-    """Give a score its threats' warnings and those of this file, in place of earlier ones."""
+    """Give a score the warnings of its threats, its curves and this file, afresh."""
     own = [text for text in score.warnings if not text.startswith(_UNDER)]
     found = []
     for name, each in score.by_threat.items():
         texts = [] if each is score else [text for text in each.warnings if text not in own]
         found += [f"{_UNDER}{name}: {text}" for text in (*texts, *_overlooked(each, score))]
-    score.warnings = [*own, *found]
+    found += [curve.warning for curve in score.curves.values() if curve.warning]
+    score.warnings = list(dict.fromkeys([*own, *found]))
 
 
 def _overlooked(under: Score, score: Score) -> Iterator[str]:

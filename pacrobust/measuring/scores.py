@@ -6,18 +6,20 @@ import attrs
 import numpy as np
 
 from pacrobust.config.norms import norm_symbol
-from pacrobust.config.settings import EvaluateSettings, ThreatSettings
+from pacrobust.config.settings import EvaluateSettings, PrSettings, ThreatSettings
 from pacrobust.config.threats import further_threats
 from pacrobust.core.progress import Progress
 from pacrobust.core.snapshot import Snapshot
 from pacrobust.core.source import SplitSource
 from pacrobust.core.threat import Threat
+from pacrobust.evaluation.distances.curve import find_curve, require_fixed_answers
 from pacrobust.evaluation.examples import pick_examples
 from pacrobust.evaluation.judge import BATCH_SIZE, Judge, Partial
 from pacrobust.evaluation.monitor import data_warnings, training_sample
 from pacrobust.evaluation.scoring import Scorer, counted_by, missing_attacks, missing_radii
 from pacrobust.measuring.corruptions import add_corruptions, missing_corruptions
 from pacrobust.measuring.cross_checks import gather_warnings
+from pacrobust.results.outcomes import PrOutcome
 from pacrobust.results.run import Run
 from pacrobust.results.score import Score, describe_threat
 
@@ -66,12 +68,14 @@ def score_snapshot(
     score.warnings = list(dict.fromkeys([*early, *score.warnings]))
     after_clean(score)
     threats = _threats(snapshot.threat, settings)
+    if settings.curve:
+        require_fixed_answers(scorer.judge, scorer.test)
     for threat in threats.values():
         _attack(scorer, score, threat, settings)
     for name in threats if settings.curve else ():
         _add_curve(scorer, score, name)
     scorer.add_pr(score, settings.pr)
-    score.pr = {label: counted_by(pr, settings.pr) for label, pr in score.pr.items()}
+    score.pr = _recounted(score, settings.pr)
     add_corruptions(
         score,
         snapshot,
@@ -105,9 +109,13 @@ def _lacks_work(score: Score, settings: EvaluateSettings) -> bool:
         any(missing_attacks(score.by_threat.get(name), settings.attacks) for name in threats)
         or (settings.curve and {each.norm for each in threats.values()} - score.curves.keys())
         or missing_radii(score, settings.pr, len(score.clean.labels))
-        or any(counted_by(pr, settings.pr) is not pr for pr in score.pr.values())
+        or _recounted(score, settings.pr) != score.pr
         or missing_corruptions(score, settings.corruptions)
     )
+
+
+def _recounted(score: Score, settings: PrSettings) -> dict[str, PrOutcome]:
+    return {k: counted_by(pr, settings) if settings.draws else pr for k, pr in score.pr.items()}
 
 
 def _threats(own: ThreatSettings, settings: EvaluateSettings) -> dict[str, Threat]:
@@ -129,6 +137,9 @@ def _attack(scorer: Scorer, score: Score, threat: Threat, settings: EvaluateSett
     under = score.by_threat[name]
     scorer = attrs.evolve(scorer, threat=threat, prefix="" if under is score else f"{name}, ")
     scorer.add_attacks(under, settings.attacks)
+    for each in score.by_threat.values() if under.attacks else ():
+        if each.curve and each.norm == under.norm:  # it was found before these attacks
+            each.curve = each.curve.capped(under.radius, ~under.robust)
     if settings.examples and settings.attacks and under.examples is None:
         with scorer.stage(f"{scorer.prefix}examples", 0):
             under.examples = pick_examples(
@@ -142,12 +153,10 @@ def _add_curve(scorer: Scorer, score: Score, threat: str) -> None:
     if norm in score.curves:
         return
     under = next(each for each in score.by_threat.values() if each.norm == norm)
-    from pacrobust.evaluation.distances import find_curve
-
-    key = f"curve {under.threat}"
+    key, whole = f"curve {under.threat}", score.under(under.threat)
     with scorer.stage(f"{norm_symbol(norm)} curve", scorer.test.steps(BATCH_SIZE)):
         partial = scorer.partials.setdefault(key, Partial())
-        under.curve = find_curve(scorer.judge, scorer.test, under, partial=partial)
+        under.curve = find_curve(scorer.judge, scorer.test, whole, partial=partial)
     del scorer.partials[key]
 
 

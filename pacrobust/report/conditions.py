@@ -89,6 +89,11 @@ class Conditions:
         )
 
     @property
+    def data(self) -> tuple[object, ...]:
+        """What must be equal for runs to have met the same images."""
+        return self.dataset, self.fingerprints, self.train_size
+
+    @property
     def same_test_images(self) -> bool:
         """Whether runs under these conditions are known to have met the same test images."""
         return self.fingerprints[2] is not None

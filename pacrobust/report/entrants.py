@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import attrs
 
@@ -75,17 +75,16 @@ class Field:
 def fields(series: Iterable[Series]) -> Iterator[Field]:
     """Put every scored seed into a field, making each field as large as it can be."""
     for entrants in _by_data(list(_entrants(series))):
-        waiting = entrants
-        while waiting:
-            field = Field.around(*_most_met(waiting), entrants)
-            waiting = [each for each in waiting if each not in field.entrants]
-            yield field
+        yield from cover(entrants)
 
 
-def field_under(threat: str, entrants: Sequence[Entrant]) -> Field:
-    """Return the largest field under a threat that some of these seeds have met."""
-    counts = collections.Counter(key for each in entrants for key in each.met.get(threat, ()))
-    return Field.around(threat, max(counts, key=counts.__getitem__), entrants)
+def cover(entrants: list[Entrant], threat: str | None = None) -> Iterator[Field]:
+    """Yield fields until each seed is in one; with a `threat`, each that has met it."""
+    waiting = [each for each in entrants if threat is None or threat in each.met]
+    while waiting:
+        field = Field.around(*_most_met(waiting, threat), entrants)
+        waiting = [each for each in waiting if each not in field.entrants]
+        yield field
 
 
 def _entrants(series: Iterable[Series]) -> Iterator[Entrant]:
@@ -102,8 +101,8 @@ def _by_data(entrants: list[Entrant]) -> list[list[Entrant]]:
     """Weights from elsewhere join the largest set that was scored on their test images."""
     sets: dict[object, list[Entrant]] = {}
     for each in sorted(entrants, key=lambda each: each.run.is_imported):
-        data = Conditions.of_data(each.run)
-        key: object = (data.dataset, data.fingerprints, data.train_size, each.images)
+        data = Conditions.of_data(each.run).data
+        key: object = (data, each.images)
         if each.run.is_imported:
             alike = [key for key, members in sets.items() if members[0].images == each.images]
             key = max(alike, key=lambda key: len(sets[key]), default=key)
@@ -111,17 +110,16 @@ def _by_data(entrants: list[Entrant]) -> list[list[Entrant]]:
     return list(sets.values())
 
 
-def _most_met(entrants: list[Entrant]) -> tuple[str, str]:
-    """Among equals, prefer the threat that most were trained at, and then the first listed."""
-    counts = collections.Counter(
-        (threat, key) for each in entrants for threat, keys in each.met.items() for key in keys
-    )
-    trained = collections.Counter(reading.threat_of(each.run) for each in entrants)
+def _most_met(entrants: list[Entrant], only: str | None) -> tuple[str, str]:
+    """Among equals, prefer the threat that all were trained at, and then the first listed."""
+    met = (item for each in entrants for item in each.met.items() if only in (None, item[0]))
+    counts = collections.Counter((threat, key) for threat, keys in met for key in keys)
+    trained = {reading.threat_of(each.run) for each in entrants if not each.run.is_imported}
     listed = _listed(entrants[0].run)
 
-    def merit(pair: tuple[str, str]) -> tuple[int, int, int]:
+    def merit(pair: tuple[str, str]) -> tuple[int, bool, int]:
         threat = pair[0]
-        return counts[pair], trained[threat], -[*listed, threat].index(threat)
+        return counts[pair], trained == {threat}, -[*listed, threat].index(threat)
 
     return max(counts, key=merit)
 

@@ -9,7 +9,7 @@ from pacrobust.report.conditions import Caption, Conditions, grouped
 from pacrobust.report.formats import grid
 from pacrobust.report.study import Series, variants
 from pacrobust.report.table import Row, Table, headed, number, printable, whole, words
-from pacrobust.report.threats import Comparison
+from pacrobust.report.threats import Comparison, how_to_meet
 from pacrobust.results.run import Run
 from pacrobust.results.score import Score
 
@@ -33,7 +33,7 @@ def summarize(runs: Iterable[Run]) -> str:
     parts += [(c, [Standing(s, s.runs, {}, {}) for s in alike]) for c, alike in rest.items()]
     texts = [_part(*part) for part in parts]
     texts += [_threats(each) for board in found if (each := Comparison.of(board))]
-    return "\n\n".join([*texts, _LEGEND])
+    return "\n\n".join(filter(None, [*texts, how_to_meet(found), _LEGEND]))
 
 
 def _part(title: Caption, entries: list[Standing]) -> str:

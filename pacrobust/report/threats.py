@@ -1,13 +1,14 @@
 """A board's runs under each threat that they have met, and under the union of those they share."""
 
 import functools
+import itertools
 
 import attrs
 
 from pacrobust.report import reading
 from pacrobust.report.boards import WEIGHTS, Board, Standing
 from pacrobust.report.conditions import Caption
-from pacrobust.report.entrants import field_under
+from pacrobust.report.entrants import cover
 from pacrobust.report.table import SEEDS, Cell, Row, Table, headed, pooled, whole, words
 from pacrobust.results.score import Score
 
@@ -19,7 +20,7 @@ TRAINED_AT = (
 
 @attrs.frozen(eq=False, slots=False)
 class Comparison:
-    """A board, and for each threat the board of those entries whose seeds have all met it."""
+    """A board, and by their headings the boards of its seeds under each threat."""
 
     main: Board
     columns: dict[str, Board]
@@ -36,16 +37,17 @@ class Comparison:
             if each.attacks
         }
         for threat in sorted(balls, key=balls.__getitem__):
-            short = {each.series for each in entrants if threat not in each.met}
-            if able := [each for each in entrants if each.series not in short]:
-                own = threat == board.field.threat
-                columns[threat] = board if own else Board.of(field_under(threat, able))
+            own = threat == board.field.threat
+            found = [board] if own else map(Board.of, cover(entrants, threat))
+            for number, each in enumerate(found, start=1):  # several, if no attack is common
+                columns[threat if number == 1 else f"{threat} ({number})"] = each
         return cls(board, columns) if len(columns) > 1 else None
 
     @functools.cached_property
     def shared(self) -> list[str]:
-        """The threats under which every entry has a figure."""
-        return [t for t in self.columns if all(self._under(t, e) for e in self.main.entries)]
+        """The threats under which every seed has a figure."""
+        seeds = self.main.field.entrants
+        return [name for name, board in self.columns.items() if board.field.entrants == seeds]
 
     @functools.cached_property
     def union(self) -> Board | None:
@@ -107,14 +109,14 @@ class Comparison:
             "weights": words("given" if entry.is_imported else weights),
             "clean": pooled((score.clean_accuracy for score in entry.scores[weights]), ".1%"),
         }
-        row |= {threat: _cell(self._under(threat, entry), weights) for threat in self.columns}
+        row |= {name: _cell(self._under(name, entry), weights, entry) for name in self.columns}
         if self.union:
-            row["union"] = _cell(self.union.entries[self.main.entries.index(entry)], weights)
+            united = self.union.entries[self.main.entries.index(entry)]
+            row["union"] = _cell(united, weights, entry)
         return row
 
     def _under(self, threat: str, entry: Standing) -> Standing | None:
-        alike = (e for e in self.columns[threat].entries if e.series is entry.series)
-        return next((each for each in alike if each.runs == entry.runs), None)
+        return next((e for e in self.columns[threat].entries if e.series is entry.series), None)
 
     def _united(self, entry: Standing) -> Standing:
         parts = [each for threat in self.shared if (each := self._under(threat, entry))]
@@ -124,6 +126,22 @@ class Comparison:
             scores={w: _joined([part.scores[w] for part in parts]) for w in held},
             full={w: _joined([part.full[w] for part in parts]) for w in held},
         )
+
+
+def how_to_meet(boards: list[Board]) -> str:
+    """Say how to join two boards that have the same images and different threats, or return ""."""
+    for first, second in itertools.combinations(boards, 2):
+        ours, theirs = first.caption.conditions, second.caption.conditions
+        lead, other = first.field.entrants[0], second.field.entrants[0]
+        same = lead.run.is_imported or other.run.is_imported or ours.data == theirs.data
+        if same and lead.images == other.images and ours.threat != theirs.threat:
+            views = (first.field.view(score) for score in lead.scores.values())
+            flag = f"{next(filter(None, views)).norm}:{ours.threat.split()[-1]}"
+            return (
+                "To rank runs of different threats together, score them all under one: list it in "
+                f"evaluate.threats, or run `pacrobust evaluate DIR --threat {flag} --save`."
+            )
+    return ""
 
 
 def _joined(threats: list[list[Score]]) -> list[Score]:
@@ -139,8 +157,10 @@ def _joined(threats: list[list[Score]]) -> list[Score]:
     ]
 
 
-def _cell(entry: Standing | None, weights: str) -> Cell:
+def _cell(entry: Standing | None, weights: str, main: Standing) -> Cell:
     if entry is None or weights not in entry.robust:
         return Cell()
     cell = pooled(entry.robust[weights].mean(axis=1), ".1%")
-    return attrs.evolve(cell, note=f"only {lower}" if (lower := entry.lower(weights)) else "")
+    notes = [f"only {lower}" for lower in [entry.lower(weights)] if lower]
+    notes += [f"without seed {run.seed}" for run in main.runs if run not in entry.runs]
+    return attrs.evolve(cell, note="; ".join(notes))

@@ -92,6 +92,7 @@ class Score:
             curve=self.curves.get(main.norm),
             pr=self.pr,
             corruptions=self.corruptions,
+            transfer=self.transfer,
             warnings=self.warnings,
         )
 

@@ -1,7 +1,6 @@
 """A results folder for weights that were trained elsewhere."""
 
 import contextlib
-import hashlib
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,15 +8,14 @@ from typing import Any, Self
 
 import attrs
 import numpy as np
-import torch
 from torch import nn
 
-from pacrobust.config.describe import to_table
+from pacrobust.config.describe import to_table, weights_fingerprint
 from pacrobust.config.settings import EvaluateSettings
 from pacrobust.config.values import to_path
 from pacrobust.core.copying import unwrapped
+from pacrobust.core.data import Normalization
 from pacrobust.core.environment import environment
-from pacrobust.core.network import Network
 from pacrobust.core.progress import Progress
 from pacrobust.core.snapshot import Snapshot
 from pacrobust.core.source import SplitSource
@@ -66,7 +64,8 @@ class Imported:
             raise InputError(f"A name in reports must be printable text, not {name!r}.")
         network, splits, seed = snapshot.network, snapshot.splits, snapshot.streams.seed
         # With the seed in here, one network under several seeds is not pooled like several.
-        fingerprints = {"weights": _fingerprint(network), "seed": str(seed)}
+        weights = weights_fingerprint(network.model.state_dict())
+        fingerprints = {"weights": weights, "seed": str(seed)}
         fingerprints |= {"test": splits.test.fingerprint()} if len(splits.test) else {}
         provenance = environment(network.device) | {
             "imported": True,
@@ -124,9 +123,11 @@ class Imported:
         if not stored.is_imported:
             raise InputError(f"{self.folder} holds a trained run. {_REMEDY}")
         ours, theirs = self.run.provenance, stored.provenance
+        normalization = Normalization(**ours["normalization"])
         old, new = theirs["fingerprints"], ours["fingerprints"]
         for what, differs in (
-            ("other weights, or another normalisation", old["weights"] != new["weights"]),
+            ("other weights", old["weights"] != new["weights"]),
+            ("another normalisation", Normalization(**theirs["normalization"]) != normalization),
             ("another model", stored.config["model"] != self.run.config["model"]),
             ("other test images", len({each["test"] for each in (old, new) if "test" in each}) > 1),
         ):
@@ -135,13 +136,3 @@ class Imported:
         if "test" not in old:
             theirs |= {key: ours[key] for key in ("fingerprints", "sizes")}
         return stored
-
-
-def _fingerprint(network: Network) -> str:
-    digest = hashlib.sha256(repr(network.normalization).encode())
-    for tensor in network.model.state_dict().values():
-        if isinstance(tensor, torch.Tensor):
-            digest.update(
-                tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data
-            )
-    return digest.hexdigest()[:16]

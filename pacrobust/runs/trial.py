@@ -16,8 +16,10 @@ from pacrobust.core.contract import checked_points
 from pacrobust.core.interfaces import Attack
 from pacrobust.core.progress import Progress
 from pacrobust.core.snapshot import Snapshot
+from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
 from pacrobust.errors import InputError
+from pacrobust.evaluation.distances.curve import require_fixed_answers
 from pacrobust.evaluation.judge import Judge
 from pacrobust.evaluation.monitor import Monitor, data_warnings
 from pacrobust.loading.initial import initial_network
@@ -170,8 +172,13 @@ class Trial:
         return fork
 
     def _check_attacks(self, trainer: Trainer) -> None:
-        """Try the method's attacks once, since no training step waits for the device to check."""
+        """Try the method's attacks once, since no training step waits for the device to check.
+
+        A network that can have no curve is refused here too, and not after it has trained.
+        """
         judge = Judge(trainer.network, trainer.feed.streams)
+        if self.config.evaluate.curve:
+            require_fixed_answers(judge, SplitSource(self.splits.test, self.device, resident=False))
         batch = trainer.feed.source.draw(4, judge.streams.on_host("check"))
         for _, attack in walk(self.config.method):
             if isinstance(attack, Attack):

@@ -11,13 +11,20 @@ from pacrobust.config.settings import ProbeSettings
 from pacrobust.core import device as devices
 from pacrobust.core.batch import Batch
 from pacrobust.core.context import Context
+from pacrobust.core.corruption import Corruption
 from pacrobust.core.data import Spec
+from pacrobust.core.distorting import candidates, sample_distortions
 from pacrobust.core.interfaces import Attack, Estimator
+from pacrobust.core.source import to_unit_range
+from pacrobust.core.splits import Splits
 from pacrobust.core.threat import Threat
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import FrozenBatch, Landscape
 from pacrobust.evaluation.judge import BATCH_SIZE, Judge
 from pacrobust.training.trainer import Trainer
+
+CURVE_PASSES = (15, 110)
+"""About what the search for one image's distance takes, without and with a gradient."""
 
 _LONG_ENOUGH = 0.25
 
@@ -94,6 +101,15 @@ def count_passes(
     labels, generator = torch.tensor([0, 1]), torch.Generator()
     attack.perturb(model, images, labels, threat, generator=generator, stop_early=stop_early)
     return model.passes[False] / 2, model.passes[True] / 2
+
+
+def count_distorted(corruption: Corruption, splits: Splits) -> int:
+    """Return how many images a corruption offers, if each of its types is alike at all levels."""
+    sampled, offered = sample_distortions(corruption, splits), {}
+    for name, each in {each.distortion.name: each for each in sampled}.items():
+        image = to_unit_range(torch.from_numpy(each.images.read_images(slice(1))))
+        offered[name] = sum(1 for _ in candidates(corruption, each.distortion, image, 0))
+    return sum(len(each.images) * offered[each.distortion.name] for each in sampled)
 
 
 def count_products(estimator: Estimator, top: int) -> int:

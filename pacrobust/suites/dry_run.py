@@ -8,10 +8,11 @@ from tabulate import tabulate
 
 from pacrobust.assembly.pools import RunSetup
 from pacrobust.assembly.resolving import resolved
-from pacrobust.assembly.trainers import assemble, threat_of
+from pacrobust.assembly.trainers import assemble
 from pacrobust.certificates.procedure import drawing_seconds
 from pacrobust.config.describe import name_of, to_table
-from pacrobust.config.settings import RunConfig
+from pacrobust.config.settings import RunConfig, ThreatSettings
+from pacrobust.config.threats import further_threats
 from pacrobust.core import device as devices
 from pacrobust.core import signals
 from pacrobust.core.faults import cause_of
@@ -23,6 +24,7 @@ from pacrobust.core.progress import Progress
 from pacrobust.core.snapshot import Snapshot
 from pacrobust.core.splits import Splits
 from pacrobust.core.streams import Streams
+from pacrobust.core.threat import Threat
 from pacrobust.curvature.probing import hessian_batches
 from pacrobust.curvature.trace import vectors_per_batch
 from pacrobust.evaluation.monitor import scored_samples
@@ -36,7 +38,14 @@ from pacrobust.runs.certification import Certification
 from pacrobust.runs.identity import config_for
 from pacrobust.runs.job import Job
 from pacrobust.storage.folder import RunFolder
-from pacrobust.suites.costs import Costs, count_passes, count_products, time_costs
+from pacrobust.suites.costs import (
+    CURVE_PASSES,
+    Costs,
+    count_distorted,
+    count_passes,
+    count_products,
+    time_costs,
+)
 from pacrobust.suites.suite_run import SuiteRun
 
 _SCALED = "Slow steps were timed on small batches and scaled up, which tends to run high."
@@ -44,6 +53,7 @@ _SHARED = (
     "A branch's row leaves out the shared epochs. They come on top if its parent is not listed, "
     "or has passed the fork without saving it."
 )
+_DISTORTING = "Corruptions count by their forward passes, without the time to make their images."
 _TEACHER = "A teacher's training, once for each pool, is not included."
 
 
@@ -128,6 +138,7 @@ def _need(job: Job, suite_run: SuiteRun, passes: dict[str, tuple[float, float]])
     feed, train, own = trainer.feed, config.train, not config.certify.skips_network
     costs = time_costs(trainer, snapshot_of(trainer, splits, config).context(), config.probe)
     remarks = [_SCALED] * costs.scaled + [_TEACHER] * setup.wants_teacher
+    remarks += [_DISTORTING] * bool(config.evaluate.corruptions)
     remarks += [_SHARED] * bool(job.parent)
     share = 1 - job.shared_epochs / train.epochs
     training = share * len(trainer.schedule.rates) * train.batch_size * costs.step
@@ -222,21 +233,27 @@ def _evaluation_seconds(
 ) -> tuple[float, float]:
     """Return the seconds of all epochs' scores, and of the final ones."""
 
-    def per_image(attack: Attack, stop_early: bool = False) -> float:
-        key = repr((to_table(attack), splits.spec, config.threat, stop_early))
+    def per_image(attack: Attack, threat: ThreatSettings, stop_early: bool = False) -> float:
+        key = repr((to_table(attack), splits.spec, threat, stop_early))
         if key not in passes:
-            passes[key] = count_passes(
-                attack, threat_of(config), splits.spec, stop_early=stop_early
-            )
+            ball = Threat(norm=threat.norm, radius=threat.radius)
+            passes[key] = count_passes(attack, ball, splits.spec, stop_early=stop_early)
         return (passes[key][0] + 2) * costs.forward + passes[key][1] * costs.gradient
 
     settings, test = config.evaluate, len(splits.test)
     sizes = {name: len(split) for name, split in scored_samples(splits, settings).items()}
     scored_epochs = math.ceil(config.train.epochs / settings.every) if settings.every else 0
-    each_epoch = sum(sizes.values()) * (per_image(settings.attack) + costs.forward)
+    each_epoch = sum(sizes.values()) * (per_image(settings.attack, config.threat) + costs.forward)
     pr_images = (settings.pr.size or test) + min(sizes["train"], settings.pr.size or test)
     pr = len(settings.pr.radii) * settings.pr.draws * pr_images * costs.forward
-    final = test * sum(per_image(attack, stop_early=True) for attack in settings.attacks) + pr
+    threats = [config.threat, *further_threats(config.threat, settings)]
+    attacked = sum(
+        per_image(a, each, stop_early=True) for a in settings.attacks for each in threats
+    )
+    curve = CURVE_PASSES[0] * costs.forward + CURVE_PASSES[1] * costs.gradient
+    curves = settings.curve * len({each.norm for each in threats}) * curve
+    corrupted = sum(count_distorted(each, splits) for each in settings.corruptions) * costs.forward
+    final = test * (attacked + curves) + pr + corrupted
     finals = 2 if scored_epochs and sizes["val"] else 1
     networks = 2 if config.train.ema else 1
     return networks * scored_epochs * each_epoch, networks * finals * final

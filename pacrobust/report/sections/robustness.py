@@ -1,6 +1,5 @@
 """Which method is most robust, and whether the differences are more than noise."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 
 import attrs
@@ -26,7 +25,7 @@ from pacrobust.report.table import (
     whole,
     words,
 )
-from pacrobust.report.threats import TRAINED_AT, Comparison
+from pacrobust.report.threats import TRAINED_AT, Comparison, how_to_meet
 from pacrobust.results.run import Run
 
 _AT = {"best": "the epochs that validation chose", "last": "the last epoch"}
@@ -37,8 +36,8 @@ def _answer(study: Study) -> Iterator[str]:
     if len(found) > 1:
         yield (
             f"The runs fall into {len(found)} sets that differ in data, threat, attacks or sample "
-            "size. Each set is ranked by itself."
-        ) + _how_to_meet(found)
+            f"size. Each set is ranked by itself. {how_to_meet(found)}"
+        ).strip()
     for board in found:
         leaders = [text for weights in WEIGHTS if (text := _leader(board, weights))]
         said = leaders or ["No attack has been run, so there is no robust accuracy."]
@@ -60,23 +59,6 @@ def _answer(study: Study) -> Iterator[str]:
         yield text
 
 
-def _how_to_meet(found: list[Board]) -> str:
-    """Say how to join two boards that have the same images and different threats."""
-    for first, second in itertools.combinations(found, 2):
-        ours, theirs = first.caption.conditions, second.caption.conditions
-        imported = any(all(e.is_imported for e in board.entries) for board in (first, second))
-        tested = first.field.entrants[0].images == second.field.entrants[0].images
-        same = tested and (imported or ours.fingerprints == theirs.fingerprints)
-        if same and ours.same_test_images and ours.threat != theirs.threat:
-            score = next(iter(first.entries[0].scores.values()), [None])[0]
-            flag = f"{score.norm}:{ours.threat.split()[-1]}" if score else "NORM:RADIUS"
-            return (
-                " To rank runs of different threats together, score them all under one: list it "
-                f"in evaluate.threats, or run `pacrobust evaluate DIR --threat {flag} --save`."
-            )
-    return ""
-
-
 def _caveats(board: Board) -> Iterator[str]:
     names: dict[str, list[str]] = {}
     for entry in board.entries:
@@ -93,12 +75,11 @@ def _union(board: Board) -> Iterator[str]:
         tests = [t for t in union.paired_tests if t.weights == weights and t.first is first]
         tied = [test.second.name for test in tests if not test.difference.shown]
         rivals = reading.listed(tied) if len(tied) <= 2 else f"{len(tied)} others"
-        yield (
-            f"Under the {union.caption.conditions.threat}, {first.name} has "
-            f"{'the most, ' if tests else ''}{first.accuracy(weights).value:.1%}"
-            f"{'' if first.is_imported else f' at {weights}'}"
-            f"{f', within noise of {rivals}' if tied else ''}."
-        )
+        figure = f"{first.accuracy(weights).value:.1%}" + f" at {weights}" * (not first.is_imported)
+        figure += f" (only {lower})" if (lower := first.lower(weights)) else ""
+        text = f"{first.name} has {'the most, ' * bool(tests)}{figure}"
+        text += f", within noise of {rivals}" if tied else ""
+        yield f"Under the {union.caption.conditions.threat}, {text}."
 
 
 def _leader(board: Board, weights: str) -> str:
