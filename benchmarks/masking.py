@@ -130,7 +130,7 @@ class Problem:
 def main() -> None:
     """Print a Markdown table of each defence under PGD-20, `ensemble` and its remedy."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=int, default=500)
+    parser.add_argument("--images", type=int, default=200)
     parser.add_argument("--side", type=int, default=32)
     parser.add_argument("--only", default="", help="a part of a defence's name")
     given, silent = parser.parse_args(), 0

@@ -1,5 +1,5 @@
+import numpy as np
 import pytest
-from torch import nn
 
 import pacrobust as pr
 from pacrobust.discovery.index import BUILT_IN, index
@@ -42,14 +42,28 @@ def data(tmp_path_factory):
     return root, {"folder": {"path": own / "folder"}, "arrays": {"path": own / "arrays.npz"}}
 
 
+def source_run(folder):
+    """Train on images and classes like those of the contracts."""
+    images = np.random.default_rng(0).integers(256, size=(84, 8, 8, 3), dtype=np.uint8)
+    x, y = np.split(images, [70]), np.split(np.arange(84) % 7, [70])
+    np.savez(folder / "d.npz", x_train=x[0], y_train=y[0], x_test=x[1], y_test=y[1])
+    (folder / "suite.toml").write_text(
+        '[runs.a]\ndataset = { name = "arrays", path = "d.npz" }\nmethod = "standard"\n'
+        'model = { name = "mlp", widths = [4] }\ntrain = { epochs = 1, batch_size = 35 }\n'
+        "probe.every = 0\nevaluate = { every = 0, validation = 0, attacks = [], pr.draws = 0 }\n"
+    )
+    pr.bench(folder / "suite.toml", out=folder / "out", progress=False)
+    return folder / "out/a-seed0"
+
+
 @pytest.mark.parametrize(("kind", "name"), BUILT_INS)
-def test_every_built_in_keeps_its_contract(kind, name, data):
+def test_every_built_in_keeps_its_contract(kind, name, data, tmp_path):
     root, paths = data
     if name in ("autoattack", "cifar10-baselines"):
         pytest.importorskip("pyautoattack")
     options = (OPTIONS | paths).get(name, {})
     if name == "transfer":
-        options = {"source": nn.Sequential(nn.Flatten(), nn.Linear(3 * 8 * 8, 7))}
+        options = {"source": source_run(tmp_path), "base": {"steps": 2}}
     subject = name if kind == "suite" else pr.registry.create(kind, name, **options)
     side = 4 if kind == "model" else 8
     report = check(subject, data=root, spec=pr.Spec(channels=3, height=side, width=side, classes=7))
