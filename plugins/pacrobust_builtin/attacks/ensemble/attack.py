@@ -6,9 +6,13 @@ from torch import Tensor, nn
 
 import pacrobust as pr
 from pacrobust_builtin.attacks import objectives
-from pacrobust_builtin.attacks.ensemble.search import PARTS, Search
+from pacrobust_builtin.attacks.adaptive_ascent import adaptive_ascent
+from pacrobust_builtin.attacks.ensemble.batches import TRIAL_PASSES, Filled, least_batch
 from pacrobust_builtin.attacks.ensemble.ledger import Ledger
-from pacrobust_builtin.attacks.problem import Problem
+from pacrobust_builtin.attacks.ensemble.search import PARTS, Search
+from pacrobust_builtin.attacks.problem import Problem, WorstCase
+
+_DEEPENING_STEPS = 20
 
 
 @attrs.frozen(kw_only=True)
@@ -51,8 +55,22 @@ class Ensemble(pr.Attack):
         generator: torch.Generator,
         stop_early: bool = False,
     ) -> tuple[Tensor, Tensor]:
+        if threat.radius == 0:
+            return images.clone(), torch.zeros_like(labels)
+        least, aside = 1, 0
+        if not stop_early:
+            least, aside = least_batch(model, images), TRIAL_PASSES + _DEEPENING_STEPS + 1
+            model = Filled(model, images[:least])
         problem = Problem(model, images, labels, threat, objectives.lead(labels))
-        ledger = Ledger(problem, self.passes, self.targets)
-        if threat.radius > 0:
-            Search(ledger, generator).run(stop_early=stop_early)
-        return ledger.worst.points, ledger.finder
+        ledger = Ledger(problem, (self.passes - aside) * len(images), self.targets, least)
+        Search(ledger, generator).run()
+        return (ledger.points, ledger.finder) if stop_early else _deepened(ledger)
+
+
+def _deepened(ledger: Ledger) -> tuple[Tensor, Tensor]:
+    """Raise every image's loss from the point found, for a caller that wants more than accuracy."""
+    problem = attrs.evolve(ledger.problem, objective=objectives.log_odds(ledger.problem.labels))
+    worst, rows = WorstCase(problem.images), problem.all_rows()
+    for each in adaptive_ascent(problem, ledger.points, rows, _DEEPENING_STEPS, stop_early=False):
+        worst.offer(rows, each.points, each.values, each.wrong)
+    return worst.points, ledger.finder
