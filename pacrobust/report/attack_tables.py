@@ -46,7 +46,7 @@ def by_attack(study: Study) -> Iterator[Table]:
 def by_part(study: Study) -> Iterator[Table]:
     """Yield how many images each part of an ensemble broke."""
     for board in _every_board(study):
-        rows, parts = [], dict[str, str]()
+        rows, parts, own = [], dict[str, str](), board.caption.conditions
         for place, scores in _places(board):
             for label, seeds in _attacks(scores):
                 if all(counts := [broken_counts(each) for each in seeds]):
@@ -59,7 +59,7 @@ def by_part(study: Study) -> Iterator[Table]:
                     rows.append(place | {"attack": words(label), "robust": left} | cells)
         yield Table(
             title="Images that each part of an ensemble broke",
-            conditions=board.caption.text,
+            conditions=board.caption.text.replace(own.measure, f"{own.sample[0]} test images"),
             legend="Of those that are correct when clean. An image counts for the first part that "
             f"broke it, so a late part's count is what the earlier ones missed. {SEEDS}",
             headings=headed("run", "weights", "attack") | parts | {"robust": "none"},

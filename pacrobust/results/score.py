@@ -122,6 +122,7 @@ class Score:
             lines += _attack_lines(each)
         if len(attacked := [name for name, each in self.by_threat.items() if each.attacks]) > 1:
             lines.append((f"union of these {len(attacked)} threats", str(self.union.accuracy)))
+        lines += [_curve_line(each, each.curve) for each in self.by_threat.values() if each.curve]
         lines += [(f"mean {name}", str(each.mean())) for name, each in self.pr.items()]
         lines += describe_corruptions(self.corruptions)
         width = max(len(name) for name, _ in lines)
@@ -144,6 +145,14 @@ def _attack_lines(score: Score) -> Iterator[tuple[str, str]]:
             yield "  images broken by", ", ".join(f"{part} {n}" for part, n in counts.items())
     if len(score.attacks) > 1:
         yield "worst case of these", str(score.worst_case.accuracy)
+
+
+def _curve_line(score: Score, curve: Curve) -> tuple[str, str]:
+    median, beyond = float(np.median(curve.distances)), float(curve.accuracy(score.radius))
+    return (
+        f"median {norm_symbol(curve.norm)} distance",
+        f"{median:.4g}; {beyond:.2%} lie beyond {score.threat}",
+    )
 
 
 def describe_threat(norm: str, radius: float) -> str:

@@ -78,7 +78,7 @@ class Imported:
             "sizes": {"test": len(splits.test)},
             "fingerprints": fingerprints,
         }
-        config = tables | {"method": {}, "threat": {}, "train": {}}
+        config: dict[str, Any] = tables | {"method": {}, "threat": {}, "train": {}}
         run = Run(name=name, seed=seed, config=config, provenance=provenance, status="finished")
         return cls(out.expanduser() / folder_name(name, seed), run)
 

@@ -155,6 +155,7 @@ def test_models_from_python_meet_in_one_table(tmp_path):
     runs = pr.load(tmp_path)
     assert runs["b", 0].evaluation["last"].robust_accuracy == score.robust_accuracy
     assert len(runs["a", 0].certificates) == 1
+    assert "best_robust" not in records("leaderboard", *runs.values())[0]
     assert len(records("paired", *runs.values())) == 1
     models[1][2] = nn.Tanh()
     with pytest.raises(pr.InputError, match="answered differently"):

@@ -58,6 +58,7 @@ def test_there_is_one_curve_for_each_norm():
         margins / np.linalg.norm(weight), rel=0.02, abs=1e-5
     )
     assert not score.warnings
+    assert f"{np.mean(margins > 0.05 * np.linalg.norm(weight)):.2%} lie beyond L2" in str(score)
 
 
 @attrs.frozen(kw_only=True)

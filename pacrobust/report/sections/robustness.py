@@ -29,6 +29,7 @@ from pacrobust.report.threats import TRAINED_AT, Comparison, how_to_meet
 from pacrobust.results.run import Run
 
 _AT = {"best": "the epochs that validation chose", "last": "the last epoch"}
+_ALL_ATTACKS = " all its attacks: also those that other runs have not met."
 
 
 def _answer(study: Study) -> Iterator[str]:
@@ -136,30 +137,42 @@ def _what_seeds_show(seeds: list[int]) -> str:
 
 def _leaderboards(study: Study) -> Iterator[Table]:
     for board in boards(study):
-        headings = headed("run", "model") | {"trained_at": "trained at"} | headed("seeds")
         rows = [_standing(board, entry) for entry in board.ranked(board.weights)]
-        if len({row["model"].text for row in rows}) == 1:
-            del headings["model"]
-        if all(row["trained_at"].text == board.field.threat for row in rows):
-            del headings["trained_at"]
-        remarks = TRAINED_AT * ("trained_at" in headings)
-        for w in WEIGHTS:
-            headings |= {f"{w}_clean": f"{w}: clean", f"{w}_robust": "robust"}
-            headings[f"{w}_interval"] = "95% interval"
-            if any(entry.lower(w) for entry in board.entries):
-                headings[f"{w}_all_attacks"] = "all its attacks"
-        if any(key.endswith("all_attacks") for key in headings):
-            remarks += " all its attacks: also those that other runs have not met."
+        headings = _headings(board, rows)
+        trained = "decline" in headings
+        legend = [
+            "Accuracy in percent, in order of robust accuracy",
+            f" at {board.weights}" * trained,
+            "; the order alone does not show a difference. ",
+            f"best: the epoch that validation chose. {SEEDS} " * trained,
+            "Intervals (Clopper-Pearson) cover the choice of test images",
+            ", not of seeds. cost: training alone, for one seed." if trained else ".",
+            TRAINED_AT * ("trained_at" in headings),
+            _ALL_ATTACKS * any(key.endswith("all_attacks") for key in headings),
+        ]
         yield Table(
             title="Leaderboard",
             conditions=board.caption.text,
-            legend=f"Accuracy in percent, in order of robust accuracy at {board.weights}; the "
-            "order alone does not show a difference. best: the epoch that validation chose. "
-            f"{SEEDS} Intervals (Clopper-Pearson) cover the choice of test images, not of seeds. "
-            f"cost: training alone, for one seed.{remarks}",
-            headings=headings | {"decline": "best − last", "seconds": "cost"},
+            legend="".join(legend),
+            headings=headings,
             rows=rows,
         )
+
+
+def _headings(board: Board, rows: list[Row]) -> dict[str, str]:
+    """Leave out the columns that would say nothing."""
+    trained, headings = not all(entry.is_imported for entry in board.entries), headed("run")
+    if len({row["model"].text for row in rows}) > 1:
+        headings["model"] = "model"
+    if trained and any(row["trained_at"].text != board.field.threat for row in rows):
+        headings["trained_at"] = "trained at"
+    headings |= headed("seeds") if trained else {}
+    for w in WEIGHTS if trained else ["last"]:
+        headings |= {f"{w}_clean": f"{w}: clean" if trained else "clean", f"{w}_robust": "robust"}
+        headings[f"{w}_interval"] = "95% interval"
+        if any(entry.lower(w) for entry in board.entries):
+            headings[f"{w}_all_attacks"] = "all its attacks"
+    return headings | ({"decline": "best − last", "seconds": "cost"} if trained else {})
 
 
 def _standing(board: Board, entry: Standing) -> Row:
@@ -170,7 +183,7 @@ def _standing(board: Board, entry: Standing) -> Row:
         "seeds": whole(len(entry.runs)),
         "seconds": _cost(board, entry),
     }
-    for w in WEIGHTS:
+    for w in ["last"] if all(each.is_imported for each in board.entries) else WEIGHTS:
         share, scores = entry.accuracy(w), entry.scores.get(w, [])
         robust = entry.robust[w].mean(axis=1) if w in entry.robust else ()
         row[f"{w}_clean"] = pooled((score.clean_accuracy for score in scores), ".1%")
