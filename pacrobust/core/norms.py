@@ -11,6 +11,7 @@ from torch import Tensor
 from pacrobust.config.norms import NormName
 
 _SPARSITY = 0.03  # the share of pixels that an L1 step moves
+_FEWEST = 12  # pixels, in a very small image
 _BASELINE = 0.9  # of the least slope among those; below 1, so that equal slopes still move
 _BISECTIONS = 20
 _EXPONENTS = 40  # `shortest` looks for a reach from 2⁻⁴⁰ to 2⁴⁰
@@ -133,7 +134,8 @@ class L1(Norm):
         if points is not None:
             gradient = gradient.masked_fill_(torch.where(gradient > 0, points >= 1, points <= 0), 0)
         slopes = gradient.flatten(1)
-        top, steepest = slopes.abs().topk(math.ceil(_SPARSITY * slopes.shape[1]), sorted=False)
+        count = max(math.ceil(_SPARSITY * slopes.shape[1]), min(_FEWEST, slopes.shape[1]))
+        top, steepest = slopes.abs().topk(count, sorted=False)
         peak = top.amax(1, keepdim=True)
         top = top / torch.where(peak > 0, peak, 1)
         excess = top - _BASELINE * top.amin(1, keepdim=True)

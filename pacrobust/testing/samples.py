@@ -18,6 +18,7 @@ from pacrobust.testing.case import Case
 
 LINF = Threat(norm="linf", radius=0.1)
 L2 = Threat(norm="l2", radius=0.8)
+L1 = Threat(norm="l1", radius=3.0)
 
 
 def random_split(spec: Spec, count: int, seed: int = 0) -> Split:

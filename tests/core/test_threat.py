@@ -103,8 +103,12 @@ def test_an_l1_step_goes_to_the_steepest_pixels_that_can_move():
     gradient, points = torch.arange(60.0).view(1, 1, 1, -1), torch.full((1, 1, 1, 60), 0.5)
     gradient[..., 57:59] *= -1
     points[..., 57:] = torch.tensor([1.0, 0.0, 1.0])
-    assert L1.direction(gradient).sign().flatten()[55:].tolist() == [0, 0, 0, -1, 1]
-    assert L1.direction(gradient, points).sign().flatten()[55:].tolist() == [0, 1, -1, 0, 0]
+    assert L1.direction(gradient).sign().flatten().tolist() == [0] * 48 + [1] * 9 + [-1, -1, 1]
+    assert L1.direction(gradient, points).sign().flatten().tolist() == [0] * 46 + [1] * 11 + [
+        -1,
+        0,
+        0,
+    ]
     assert L1.size(L1.direction(torch.ones_like(points), points)).tolist() == pytest.approx([1])
 
 

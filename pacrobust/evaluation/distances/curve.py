@@ -29,7 +29,7 @@ def find_curve(
 ) -> Curve:
     """Find the distances in the score's norm. None exceeds a radius at which its attacks succeeded.
 
-    If the gradients fail on many images, the curve has a warning, which the score gets too.
+    If the gradients fail on many images, the curve has a warning.
     """
     require_fixed_answers(judge, source)
     with judge.scoring("trial"):
@@ -57,9 +57,7 @@ def find_curve(
         if each.norm == score.norm and each.attacks:
             failed |= ~each.robust & (distances > _MISSED * each.radius)
             curve = curve.capped(each.radius, ~each.robust)
-    if warning := _warning(score, failed):
-        score.warnings = list(dict.fromkeys([*score.warnings, warning]))
-    return attrs.evolve(curve, seconds=done.seconds, warning=warning)
+    return attrs.evolve(curve, seconds=done.seconds, warning=_warning(score, failed))
 
 
 def require_fixed_answers(judge: Judge, source: SplitSource) -> None:

@@ -16,7 +16,6 @@ _FIRST_STEP, _LAST_STEP = 2.0, 0.02
 _MOMENTUM = 0.6
 _SHRINKING, _GROWTH = 0.4, 1.5  # the most that the radius changes in a step, at first
 _CAUTION = 0.3  # how far an extrapolation to the boundary is distrusted
-_WIDEN = 0.0
 
 
 def linear_start(nearest: Nearest, rows: Tensor, targets: Tensor) -> Tensor:
@@ -27,17 +26,22 @@ def linear_start(nearest: Nearest, rows: Tensor, targets: Tensor) -> Tensor:
 
 
 def descend(
-    nearest: Nearest, rows: Tensor, targets: Tensor, shift: Tensor, steps: int
+    nearest: Nearest, rows: Tensor, targets: Tensor, shift: Tensor, steps: int, widening: float = 0
 ) -> tuple[Tensor, Tensor]:
-    """Offer the best points met. Return the most promising shift, and its estimated distance."""
+    """Offer the best points met. Return the most promising shift, and its estimated distance.
+
+    With `widening`, the first half of the run is in a ball that shrinks from 1 + widening times
+    the distance. In L1 that changes pixels which have no slope near the image.
+    """
     norm, images = nearest.norm, nearest.images[rows]
     best = tangent = nearest.tangent(rows, targets, shift)
     least, heading = _estimate(norm, best), torch.zeros_like(images)
     inside, inside_size = shift, norm.size(shift).masked_fill(tangent.lead <= 0, torch.inf)
     for step in range(steps):
         heading = heading.mul_(_MOMENTUM).add_(_unit(tangent.gradient))
-        limit = nearest.distances[rows].minimum(inside_size)
-        shift = _stepped(norm, images, tangent, heading, limit, step / steps)
+        known = nearest.distances[rows].minimum(inside_size)
+        radius = _radius(norm, tangent, known, step / steps, widening)
+        shift = _stepped(norm, images, tangent.shift, heading, radius, step / steps)
         tangent = nearest.tangent(rows, targets, shift)
         estimate, size = _estimate(norm, tangent), norm.size(shift)
         best, least = best.unless(estimate < least, tangent), least.minimum(estimate)
@@ -50,15 +54,21 @@ def descend(
     return best.shift, least
 
 
+def _radius(norm: Norm, tangent: Tangent, known: Tensor, done: float, widening: float) -> Tensor:
+    """Return the next radius, given the `known` distance and the share of the run that is done."""
+    freedom = 1 - 0.9 * done
+    stretch = tangent.stretch.clamp(_SHRINKING**freedom, _GROWTH**freedom)
+    radius = (norm.size(tangent.shift) * stretch).minimum(known)
+    if widening and done < 0.5:
+        return torch.where(known.isfinite(), known * (1 + widening * (1 - 2 * done)), radius)
+    return radius
+
+
 def _stepped(
-    norm: Norm, images: Tensor, tangent: Tangent, heading: Tensor, limit: Tensor, done: float
+    norm: Norm, images: Tensor, shift: Tensor, heading: Tensor, radius: Tensor, done: float
 ) -> Tensor:
-    """Take one step when this share of the run is done, within a radius of at most `limit`."""
-    freedom, size = 1 - 0.9 * done, norm.size(tangent.shift)
-    radius = (size * tangent.stretch.clamp(_SHRINKING**freedom, _GROWTH**freedom)).minimum(limit)
-    if _WIDEN and isinstance(norm, L1) and done < 0.5:
-        radius = torch.where(limit.isfinite(), limit, radius) * (1 + _WIDEN * (1 - 2 * done))
-    shift = tangent.shift * per_image((radius / size).nan_to_num(1.0).clamp(max=1), images)
+    """Take one step of PGD, of a length that falls along a cosine."""
+    shift = shift * per_image((radius / norm.size(shift)).nan_to_num(1.0).clamp(max=1), images)
     points, radius = images + shift, per_image(radius, images)
     heading = heading * torch.where(heading > 0, points < 1, points > 0)
     length = _LAST_STEP + (_FIRST_STEP - _LAST_STEP) * (1 + math.cos(math.pi * done)) / 2

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from pacrobust.core.norms import L1
 from pacrobust.evaluation.distances.blending import blend
 from pacrobust.evaluation.distances.descent import descend, linear_start
 from pacrobust.evaluation.distances.nearest import Nearest
@@ -12,6 +13,7 @@ _FIRST_STEPS = 6
 _TRIAL_STEPS = 12
 _LONG_STEPS = (60, 30)  # for the best target, and the second best
 _TARGETS = 5
+_L1_WIDENING = 6.0
 _WORTH_A_TRIAL = 3.0  # times the nearest class's linear distance
 _WORTH_A_LONG_RUN = 1.25  # times the distance so far
 _THOROUGH = 4  # images that get the long search, for each that lies beyond the radius
@@ -45,6 +47,7 @@ def _search_thoroughly(
     nearest: Nearest, rows: Tensor, classes: Tensor, linear: Tensor, first: Tensor
 ) -> None:
     """Try several targets briefly, and go on with the most promising."""
+    widening = _L1_WIDENING if isinstance(nearest.norm, L1) else 0
     shifts = first.new_zeros(classes.shape[1], *first.shape)
     estimates = first.new_full(classes.shape, torch.inf)
     for column, targets in enumerate(classes.unbind(1)):
@@ -52,10 +55,14 @@ def _search_thoroughly(
         if len(some := worth.nonzero()[:, 0]):
             task = nearest, rows[some], targets[some]
             start = linear_start(*task) if column else first
-            shifts[column, some], estimates[some, column] = descend(*task, start, _TRIAL_STEPS)
+            found = descend(*task, start, _TRIAL_STEPS, widening / 2)
+            shifts[column, some], estimates[some, column] = found
     estimates, order = estimates.sort(dim=1, stable=True)
     for rank, steps in enumerate(_LONG_STEPS[: classes.shape[1]]):
         worth = (estimates[:, rank] < _WORTH_A_LONG_RUN * nearest.distances[rows]) | (rank == 0)
         if len(some := worth.nonzero()[:, 0]):
             columns = order[some, rank]
-            descend(nearest, rows[some], classes[some, columns], shifts[columns, some], steps)
+            task, start = (nearest, rows[some], classes[some, columns]), shifts[columns, some]
+            if widening:
+                start, _ = descend(*task, start, steps, widening)
+            descend(*task, start, steps // 2 if widening else steps, widening / 6)

@@ -15,7 +15,7 @@ from pacrobust.core.threat import Threat
 from pacrobust.testing import effects
 from pacrobust.testing.case import Case, Checks
 from pacrobust.testing.geometry import check_points
-from pacrobust.testing.samples import L2, LINF, SmallNetwork, random_batch
+from pacrobust.testing.samples import L1, L2, LINF, SmallNetwork, random_batch
 from pacrobust.testing.verdicts import CannotRun, FaultError, may_decline
 
 _GENERATOR = "Pass generator=generator to every random call."
@@ -32,6 +32,12 @@ def _ball(threat: Threat, case: Case[Attack]) -> None:
         images = batch.images.clone()
         points = _attack(case, network, batch, ball, stop_early=early)
         check_points(case.subject, points, images, ball)
+
+
+def _l1_ball(case: Case[Attack]) -> None:
+    """Only an attack that claims L1 is held to it, since plugins may be older than that norm."""
+    if getattr(case.subject, "supports_l1", False):
+        _ball(L1, case)
 
 
 def _training(case: Case[Attack]) -> None:
@@ -119,6 +125,7 @@ def _attack(case: Case[Attack], network: Network, batch: Batch, threat: Threat, 
 CHECKS: Checks[Attack] = {
     "linf ball": functools.partial(_ball, LINF),
     "l2 ball": functools.partial(_ball, L2),
+    "l1 ball, if supports_l1": _l1_ball,
     "training": _training,
     "determinism": _determinism,
     "side effects": _side_effects,

@@ -1,7 +1,7 @@
 """Auto-PGD (Croce and Hein, 2020)."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import ClassVar, Literal
 
 import attrs
 import torch
@@ -16,7 +16,12 @@ from pacrobust_builtin.attacks.problem import Iterate, Problem, WorstCase
 
 @attrs.frozen(kw_only=True)
 class Apgd(pr.Attack):
-    """PGD with momentum and an adaptive step size, run on each of several losses in turn."""
+    """PGD with momentum and an adaptive step size, run on each of several losses in turn.
+
+    In L1 it is l1-APGD, which adapts how many pixels a step moves.
+    """
+
+    supports_l1: ClassVar[bool] = True
 
     steps: int = pr.option(100, "Gradient steps for each loss, target and restart.", at_least=1)
     losses: tuple[Literal["ce", "dlr", "targeted-dlr"], ...] = pr.option(

@@ -27,6 +27,7 @@ class AutoAttack(pr.Attack):
     """
 
     gives_loss: ClassVar[bool] = False
+    supports_l1: ClassVar[bool] = True
 
     def __attrs_post_init__(self) -> None:
         if importlib.util.find_spec("pyautoattack") is None:

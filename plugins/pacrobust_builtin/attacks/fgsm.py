@@ -22,6 +22,7 @@ class Fgsm(pr.Attack):
     """
 
     is_baseline: ClassVar[bool] = True
+    supports_l1: ClassVar[bool] = True
 
     random_start: bool = pr.option(
         False, "Start uniformly in the ball and take a step of 1.25ε (FGSM-RS)."

@@ -16,6 +16,7 @@ class Noise(pr.Attack):
     """Adds one draw of noise, within the ball and the pixel range. It never calls the model."""
 
     is_baseline: ClassVar[bool] = True
+    supports_l1: ClassVar[bool] = True
 
     distribution: Literal["uniform", "gaussian", "laplace"] = pr.option(
         "uniform",

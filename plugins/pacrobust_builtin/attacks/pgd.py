@@ -1,6 +1,6 @@
 """Projected gradient ascent (Madry et al., 2018)."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import attrs
 import torch
@@ -15,6 +15,8 @@ from pacrobust_builtin.attacks.problem import Problem
 @attrs.frozen(kw_only=True)
 class Pgd(pr.Attack):
     """Takes equal steps up the objective's gradient, projecting onto the ball after each."""
+
+    supports_l1: ClassVar[bool] = True
 
     steps: int = pr.option(10, "Gradient steps per restart.", at_least=1)
     step_size: float | None = pr.option(

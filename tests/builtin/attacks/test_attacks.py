@@ -25,6 +25,7 @@ OPTIONS = {
     "fgsm": {"random_start": True},
     "pgd": {"steps": 3, "restarts": 2},
     "random": {"distribution": "laplace"},
+    "square": {"queries": 5},
     "widest": {"candidates": 2, "steps": [2, 3]},
 }
 GRADIENT = ["apgd", "fgsm", "pgd", "widest"]
@@ -169,7 +170,7 @@ def test_an_attack_says_whether_it_takes_a_single_step(name, options, single):
 @pytest.mark.parametrize("attacker", ["apgd", "autoattack", "random"])
 def test_an_attack_refuses_a_norm_that_it_was_not_designed_for(attacker, monkeypatch):
     monkeypatch.setitem(SYMBOLS, "l7", "L7")
-    with pytest.raises(pr.InputError, match="supports the norm linf or l2, not l7"):
+    with pytest.raises(pr.InputError, match="supports the norm linf or l2 or l1, not l7"):
         attack(attacker, *linear(2), pr.Threat(norm="l7"), **OPTIONS[attacker])
 
 

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 import pacrobust as pr
+from pacrobust.testing import check
 from tests.testing.variants import Plain, Still, doing, fails, variant
 
 
@@ -54,3 +55,13 @@ def test_an_attack_that_gives_up_a_misclassified_point():
         lambda *given: pgd.perturb(*given, generator=torch.Generator()), Still, "perturb"
     )
     fails(forgetful, "keeps successes", "overstates robustness")
+
+
+def test_only_an_attack_that_claims_l1_is_held_to_its_ball():
+    def as_released(images, threat, _):
+        norm = "linf" if threat.norm == "linf" else "l2"
+        return pr.Threat(norm=norm, radius=threat.radius).project(images + 1, images)
+
+    check(points_of(as_released)).require()
+    claims = type("Claims", (type(points_of(as_released)),), {"supports_l1": True})
+    fails(claims(), "l1 ball, if supports_l1", "left the ball")
