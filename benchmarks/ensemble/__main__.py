@@ -18,6 +18,7 @@ from tabulate import tabulate
 import pacrobust as pr
 from benchmarks.ensemble import sides
 from benchmarks.ensemble.sides import Side
+from pacrobust.cli.flags import load_plugins
 from pacrobust.results.loading import run_folders
 
 HELD_OUT = "held-out"
@@ -89,6 +90,7 @@ def judged(title: str, folders: list[Path], asked: argparse.Namespace) -> bool:
 def main() -> int:
     """Return 1 if a target is missed."""
     asked = parse_arguments()
+    load_plugins([Path(__file__).with_name("small_cnn.py")])
     folders = [f for f in run_folders(asked.runs) if fnmatch.fnmatch(f.name, asked.only)]
     if asked.side:
         for folder in folders:

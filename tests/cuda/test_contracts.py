@@ -15,6 +15,9 @@ OPTIONS = {
     "widest": WIDEST,
     "pgd": {"steps": 2, "restarts": 2},
     "apgd": {"steps": 3, "targets": 1},
+    **dict.fromkeys(["bpda", "eot"], {"base": "fgsm"}),  # noqa: RUF024
+    "ensemble": {"passes": 26},
+    "square": {"queries": 3},
     "power": {"iterations": 25},
     "average-flatness": {"draws": 1, "size": 4},
     **dict.fromkeys(["local-linearity", "worst-flatness"], {"steps": 1}),  # noqa: RUF024
@@ -27,14 +30,17 @@ OPTIONS = {
     "timm": {"architecture": "test_vit", "resize": 160},
 }
 # That module has layer norm, through which no path can be followed.
-DECLINE_OWN_MODULE = ("frobenius-product", "path-norm", "spectral-product")
+DECLINED = dict.fromkeys(
+    ["frobenius-product", "path-norm", "spectral-product"], "a user's own module"
+) | {"ensemble": "training"}
 # The other models are these in larger sizes, and `autoattack` is another library's code.
+# `transfer` needs a trained source, and has tests of its own.
 MODELS = ("mlp", "preact-resnet", "wrn", "timm")
 COMPONENTS = [
     (offer.kind, offer.name)
     for offer in index().offers
     if offer.provider == BUILT_IN
-    and offer.name != "autoattack"
+    and offer.name not in ("autoattack", "transfer")
     and (offer.kind in ("method", "attack", "estimator", "measurement") or offer.name in MODELS)
 ]
 
@@ -44,4 +50,4 @@ def test_a_built_in_keeps_its_contract(kind, name, cuda):
     component = pr.registry.create(kind, name, **OPTIONS.get(name, {}))
     report = check(component, spec=pr.Spec(channels=3, height=4, width=4, classes=7), device=cuda)
     assert not report.failed, report
-    assert list(report.skipped) == ["a user's own module"] * (name in DECLINE_OWN_MODULE), report
+    assert list(report.skipped) == ([DECLINED[name]] if name in DECLINED else []), report

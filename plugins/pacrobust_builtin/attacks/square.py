@@ -3,6 +3,7 @@
 import bisect
 import math
 from collections.abc import Iterator
+from typing import ClassVar
 
 import attrs
 import torch
@@ -20,6 +21,8 @@ _MOVE = 1.5  # outside L∞, a move's norm is this times ε·√p
 @attrs.frozen(kw_only=True)
 class Square(pr.Attack):
     """Changes one random square at a time, and keeps the change if the margin rises."""
+
+    supports_l1: ClassVar[bool] = True
 
     queries: int = pr.option(5000, "Forward passes for each image.", at_least=1)
 

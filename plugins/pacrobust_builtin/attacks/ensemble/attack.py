@@ -1,5 +1,7 @@
 """Gradient attacks and Square under one adaptive budget."""
 
+from typing import ClassVar
+
 import attrs
 import torch
 from torch import Tensor, nn
@@ -18,6 +20,8 @@ _DEEPENING_STEPS = 20
 @attrs.frozen(kw_only=True)
 class Ensemble(pr.Attack):
     """Short APGD runs on every image, then longer ones and Square where images still fall."""
+
+    supports_l1: ClassVar[bool] = True
 
     passes: int = pr.option(
         1900, "The most forward passes an image, as a mean over each batch.", at_least=2
