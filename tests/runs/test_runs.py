@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 import pacrobust as pr
-from pacrobust.evaluation.judge import Judge
+from pacrobust.evaluation.search import Search
 from pacrobust.storage import checkpoint
 from pacrobust.training.trainer import Trainer
 from tests.small import bench, same_weights, without_timings
@@ -129,12 +129,10 @@ def test_a_long_final_attack_goes_on_where_it_stopped(tmp_path, stop_at, monkeyp
     settings = {"dataset__test_size": 597, "evaluate__every": 0, "evaluate__pr__draws": 0}
     expected = bench(tmp_path, "whole", **settings)
     monkeypatch.setattr(checkpoint, "COMMIT_SECONDS", -1)
-    stop_at(Judge, "_misclassified", 3)
+    stop_at(Search, "broken", 3)
     with pytest.raises(KeyboardInterrupt):
         bench(tmp_path, **settings)
-    attacked, broken = [], Judge._misclassified
-    monkeypatch.setattr(
-        Judge, "_misclassified", lambda *a: attacked.append(a[3].indices) or broken(*a)
-    )
+    attacked, broken = [], Search.broken
+    monkeypatch.setattr(Search, "broken", lambda *a: attacked.append(a[1].indices) or broken(*a))
     assert without_timings(bench(tmp_path, **settings)) == without_timings(expected)
     assert attacked[0].min() >= 2 * 256
