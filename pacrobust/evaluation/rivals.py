@@ -46,10 +46,10 @@ class Survivors:
     def of(
         cls, judge: Judge, test: SplitSource, threat: Threat, outcomes: Sequence[Outcome]
     ) -> "Survivors | None":
-        """Sample the survivors of these attacks, if there are any."""
+        """Sample the survivors of these attacks, if there are enough."""
         worst = worst_of(outcomes)
         standing = np.flatnonzero(worst.correct if worst.chance is None else worst.chance >= _SURE)
-        if not len(standing):
+        if len(standing) < min(2, len(test)):  # not every model takes a batch of one
             return None
         sample = _taken(test, standing[_spread(len(standing), _SAMPLE)])
         return cls(judge, threat, sample, len(standing), len(test))
@@ -80,10 +80,13 @@ class Survivors:
         return len(fallen) - len(self._fallen(_taken(source, fallen), pgd))
 
     def _fallen(self, source: SplitSource, attack: Attack) -> NDArray[np.int64]:
+        """Under batch statistics a survivor may be wrong in this sample, even unperturbed."""
+        batch = next(source.in_order(BATCH_SIZE))
         points = self.judge.adversarial(source, attack, self.threat, "suspicion")
-        rows = self.judge.verdict(next(source.in_order(BATCH_SIZE)), points).cpu().numpy()
-        random = self.judge.is_random(source)
-        return np.flatnonzero(rows[:, CHANCE] <= 1 - _SURE if random else rows[:, WRONG])
+        before, after = (self.judge.verdict(batch, x).cpu().numpy() for x in (batch.images, points))
+        if self.judge.is_random(source):
+            return np.flatnonzero((before[:, CHANCE] >= _SURE) & (after[:, CHANCE] <= 1 - _SURE))
+        return np.flatnonzero(after[:, WRONG] > before[:, WRONG])
 
     def _matters(self, fallen: int, among: SplitSource) -> bool:
         return fallen >= _FEWEST and fallen / len(among) * self.count > _MARGIN * self.images

@@ -142,3 +142,18 @@ def test_a_random_model_is_advised_more_draws_than_it_had():
     told = warnings_of(problem, model, attacks={"name": "eot", "base": "fgsm", "draws": 20})
     assert "more than 20 draws" in told
     assert "too high" not in told
+
+
+def test_a_model_under_batch_statistics_is_not_suspected():
+    problem = linear()
+    model = nn.Sequential(nn.BatchNorm2d(3, track_running_stats=False), problem.linear)
+    nn.init.constant_(model[0].weight, 0.23)
+    nn.init.constant_(model[0].bias, 0.5)
+    assert not warnings_of(problem, model)
+
+
+def test_a_single_survivor_is_not_shown_alone_to_a_model_that_squeezes():
+    def model():
+        return nn.Sequential(Threshold(), Apply(torch.squeeze))
+
+    assert score_of([0.55, 0.55, 0.9], [1] * 3, ["pgd"], model=model).robust.sum() == 1

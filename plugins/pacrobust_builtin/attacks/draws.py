@@ -22,7 +22,7 @@ class MeanOverDraws(nn.Module):
         self._rewind = _bookmark(device)
 
     def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = _Mean.apply(images, self)  # type: ignore[no-untyped-call]
+        logits: Tensor = _Mean.apply(images, self)
         return logits
 
     def logits(self, images: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ _CASTS |= {"half", "bfloat16", "float", "double"}
 _SHIFTS = {"__lshift__": 2.0, "__rshift__": 0.5}
 _SMOOTH = {"add", "sub", "mul", "div", "true_divide", "neg", "__rsub__", "clamp", "clip"}
 _SMOOTH |= {"view", "reshape", "flatten", "permute", "transpose", "contiguous", "clone", "cpu"}
-_SMOOTH |= {"squeeze", "unsqueeze", "__getitem__"}
+_SMOOTH |= {"squeeze", "unsqueeze"}
 
 
 def through(value: Tensor, stand_in: Tensor) -> Tensor:
@@ -39,7 +39,7 @@ class StraightThrough(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.replaced = False
-        self._shadows = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self._shadows = WeakIdKeyDictionary()
 
     def __torch_function__(
         self,
@@ -91,4 +91,6 @@ class StraightThrough(TorchFunctionMode):
             return first / smooth[1]
         if shadowed and name in _SHIFTS:
             return first * _SHIFTS[name] ** smooth[1]
+        if name == "__getitem__":  # an integer index stays one
+            return None if first is args[0] else func(first, *args[1:])
         return func(*smooth, **kwargs) if shadowed and name in _SMOOTH else None

@@ -86,6 +86,7 @@ def test_a_step_function_keeps_its_values_and_passes_the_gradient(stairs):
         lambda x: x.detach().sqrt(),
         lambda x: torch.from_numpy(np.sqrt(x.numpy())),
         lambda x: (x > 0.5).float(),
+        lambda x: torch.linspace(0, 1, 8)[(x * 7).long()],
         torch.no_grad()(torch.sqrt),
     ],
 )
