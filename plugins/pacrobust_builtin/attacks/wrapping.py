@@ -23,6 +23,11 @@ class Wrapping(pr.Attack):
         """Lend the model that `base` attacks. Afterwards the given one is as it was."""
 
     @property
+    def short_options(self) -> dict[str, object]:
+        """A label names the base by its own label."""
+        return {"base": self.base}
+
+    @property
     def gives_loss(self) -> bool:  # type: ignore[override]
         return self.base.gives_loss
 

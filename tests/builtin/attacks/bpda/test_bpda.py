@@ -133,5 +133,7 @@ def test_it_finds_a_submodule_that_a_folded_copy_would_have_lost():
 
 def test_it_says_when_it_found_nothing_to_replace():
     problem = Problem.of(Defence("bpda"), (3, 4, 4), 40)
-    (warning,) = problem.score({"name": "bpda", "base": "pgd"}).warnings
+    score = problem.score({"name": "bpda", "base": "pgd"})
+    assert list(score.attacks) == ["bpda base=(pgd-10)"]
+    (warning,) = score.warnings
     assert "nothing to replace" in warning
