@@ -58,9 +58,11 @@ def label_of(component: object) -> str:
     """Return a component's name with the options that differ from the defaults.
 
     The number of steps always shows, since figures are quoted with it: "pgd-20 objective=cw".
-    An option that is a path shows in full, unless the component gives `short_options` for it.
+    Paths and inner components show in full, but for those in the component's `short_options`.
     """
-    table = to_table(component) | getattr(component, "short_options", {})
+    table = to_table(component)
+    for name, value in getattr(component, "short_options", {}).items():
+        table[name] = f"({label_of(value)})" if hasattr(value, "component_kind") else value
     words = [table.pop("name") + (f"-{table.pop('steps')}" if "steps" in table else "")]
     for name, value in table.items():
         if getattr(component, name) != fields_of(type(component))[name].default:

@@ -27,7 +27,7 @@ class RadiusCurve:
         # Distances are float32, and one that equals the radius there lies within it.
         places = np.asarray(radii, np.float32)
         broken = [np.searchsorted(np.sort(each), places, "right") for each in self.distances]
-        return 1 - np.array(broken, np.float64) / self.distances.shape[1]
+        return np.asarray(1 - np.array(broken) / self.distances.shape[1], np.float64)
 
 
 def curves(board: Board, weights: str) -> dict[str, list[RadiusCurve]]:

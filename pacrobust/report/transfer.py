@@ -105,11 +105,11 @@ def _conditions(target: Target) -> str:
 
 def _warnings(study: Study) -> list[str]:
     rows = [
-        (series, target, own)
+        (series, target, figure)
         for matrix in matrices(study)
         for series, seeds in matrix.targets.items()
         for target in seeds
-        if (own := target.white_box)
+        if (figure := target.white_box)
     ]
     pairs, found = sum(len(target.accuracies) - 1 for _, target, _ in rows), []
     for series, target, (attacks, own) in rows:

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import math
 import re
 import shutil
 import subprocess
@@ -9,14 +10,21 @@ import pytest
 
 from pacrobust.report import contents, formats, latex
 from pacrobust.report.study import Study
+from tests.report.pictured import with_classes, with_curve, with_transfer
 from tests.report.synthetic import HOSTILE, awkward, make_run
 
 
 @pytest.fixture(scope="module")
 def everything():
     absent = ("notes", "scoreboard", "branch")  # they take notes, a population, or a parent
+    absent += ("ensemble", "kept", "corruption", "distortions")  # or further final scores
     names = [name for name in contents.listings() if not name.startswith(absent)]
-    return contents.tables(Study.of(awkward()), names)
+    runs = awkward()
+    with_classes(runs[0], [HOSTILE, "b"])
+    with_transfer(runs[:2], lambda source, _: 150 if source is runs[0] else None)
+    for run in runs[:2]:
+        with_curve(with_curve(run, [0.1] * 200), [math.inf] * 200, "l2")
+    return contents.tables(Study.of(runs), names)
 
 
 def leaderboard(name):

@@ -56,7 +56,7 @@ def test_a_warning_stays_in_the_opening_and_the_vacuous_bound_does_not():
 def test_each_figure_is_on_disk_twice_under_a_safe_name(page):
     names = [file.name for file in (page.parent / "figures").glob("[!.]*")]
     assert all(re.fullmatch(r"[a-z0-9-]{1,110}\.(png|pdf)", name) for name in names)
-    assert len(names) == 2 * page.read_text("utf-8").count("<figure ") == 20
+    assert len(names) == 2 * page.read_text("utf-8").count("<figure ") == 22
 
 
 @pytest.mark.skipif(not BROWSER, reason="chromium is not on PATH")
@@ -75,7 +75,7 @@ def test_a_browser_shows_the_answer_and_every_figure_wide_and_narrow(page, tmp_p
     wide, narrow = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.S)[1]))
     for seen in (wide, narrow):
         assert seen["overflow"] == seen["dead_links"] == 0
-        assert len(seen["images"]) == 10
+        assert len(seen["images"]) == 11
         assert min(seen["images"]) >= 660
         assert seen["opening"].startswith("At the last epoch")
         assert all(part in seen["opening"] for part in ("scores.pdf", "Leaderboard"))

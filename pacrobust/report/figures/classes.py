@@ -9,18 +9,19 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pacrobust.report.boards import boards
 from pacrobust.report.classes import ByClass, ClassShares
 from pacrobust.report.figures import leading
 from pacrobust.report.figures.canvas import PAGE, Key, Plot, line_style, panels, shortened
 from pacrobust.report.study import Study
 
-_MOST_NAMED, _WEAKEST = 20, 10
+_MOST_BOARDS, _MOST_NAMED, _WEAKEST = 4, 20, 10
+_UNMARKED: dict[str, Any] = {"marker": ""}
+_UNJOINED: dict[str, Any] = {"linestyle": ""}
 
 
 def plots(study: Study) -> Iterator[Plot]:
-    """Yield a figure for each board."""
-    for board in boards(study):
+    """Yield a figure for each of the largest boards, or for all with `all_seeds`."""
+    for board in leading.largest_first(study)[: None if study.all_seeds else _MOST_BOARDS]:
         scored = [entry for entry in board.entries if board.weights in entry.scores]
         entries, which = leading.entries(board, scored)
         runs = [ByClass.of(entry, board.weights) for entry in entries]
@@ -64,9 +65,7 @@ def _draw(runs: list[ByClass], many: bool, figure: Figure) -> Iterator[Key]:
 def _profiles(axes: Axes, kind: str, runs: list[ClassShares], lines: list[dict[str, Any]]) -> None:
     for shares, line in zip(runs, lines, strict=True):
         ranks = 1 + np.arange(len(shares.value))
-        axes.plot(
-            ranks, 100 * np.sort(shares.value), drawstyle="steps-mid", **line | {"marker": ""}
-        )
+        axes.plot(ranks, 100 * np.sort(shares.value), drawstyle="steps-mid", **line | _UNMARKED)
     axes.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     axes.set(title=f"{kind} accuracy (%)", xlabel="rank of the class", ylim=(-3, 103))
 
@@ -78,7 +77,7 @@ def _named(
         places = np.arange(len(order)) + 0.8 * (i + 0.5) / len(runs) - 0.4
         low, high = 100 * shares.low[order], 100 * shares.high[order]
         axes.hlines(places, low, high, line["color"], linewidth=0.7)
-        axes.plot(100 * shares.value[order], places, **line | {"linestyle": ""})
+        axes.plot(100 * shares.value[order], places, **line | _UNJOINED)
     for row in range(0, len(order), 2):
         axes.axhspan(row - 0.5, row + 0.5, color="#F3F3F3", linewidth=0, zorder=0)
     axes.set(xlim=(-2, 102), ylim=(len(order) - 0.5, -0.5), xlabel=f"{kind} accuracy (%)")

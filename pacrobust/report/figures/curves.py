@@ -41,6 +41,7 @@ def plots(study: Study) -> Iterator[Plot]:
         if not found:
             continue
         named, which = leading.entries(board, {c.entry for panel in found for c in panel.curves})
+        seeded = any(len(entry.runs) > 1 for entry in named)
         noise = "".join(f" PR: {panel.setting}." for panel in found if panel.setting)
         yield Plot(
             name="accuracy-against-radius",
@@ -48,7 +49,7 @@ def plots(study: Study) -> Iterator[Plot]:
             + " Dotted: mean PR, the accuracy under random noise of that radius, over all images."
             * bool(noise),
             conditions=f"{board.caption.text}; {board.weights} weights{which}"
-            f"{' in colour' * bool(which)}. Bands span the seeds.{noise}",
+            f"{' in colour' * bool(which)}.{' Bands span the seeds.' * seeded}{noise}",
             size=(COLUMN if len(found) == 1 else PAGE, 2.4),
             draw=functools.partial(_draw, found, named),
         )
@@ -87,7 +88,7 @@ def _draw(found: list[_Panel], named: list[Standing], figure: Figure) -> list[Ke
 
 
 def _run(axes: Axes, curve: RadiusCurve, radii: Any, seeds: Any, pr: list[PrPoint]) -> None:
-    line = line_style(curve.entry.series.index) | {"marker": ""}
+    line: dict[str, Any] = line_style(curve.entry.series.index) | {"marker": ""}
     color = line["color"]
     axes.plot(radii, seeds.mean(axis=0), **line)
     if len(seeds) > 1:

@@ -9,29 +9,35 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from pacrobust.report.boards import Board, Standing, boards
+from pacrobust.report.boards import Board, Standing
 from pacrobust.report.classes import class_name
 from pacrobust.report.figures import leading
 from pacrobust.report.figures.canvas import PAGE, RED, Key, Plot, shortened
-from pacrobust.report.study import Study
+from pacrobust.report.study import Series, Study
 from pacrobust.results.examples import Examples
 from pacrobust.results.run import Run
 from pacrobust.results.score import Score
 
 _MOST_RUNS, _ACROSS = 4, 6
-_SIDE, _TITLE = 0.85, 0.24  # inches
+_SIDE, _TITLE = 0.85, 0.32  # inches
 
 
 def plots(study: Study) -> Iterator[Plot]:
-    """Yield a figure for one seed of a board's leading runs, or for all with `all_seeds`."""
-    for board in boards(study):
-        held = {entry: found for entry in board.entries if (found := _seeds(board, entry))}
-        entries, which = leading.entries(board, held, None if study.all_seeds else _MOST_RUNS)
-        for entry in entries:
-            for run, score in held[entry][: None if study.all_seeds else 1]:
-                for each in score.by_threat.values():
-                    if each.examples:
-                        yield _plot(board, entry, run, each, each.examples, which)
+    """Yield the figures of one seed of the leading runs, or of all with `all_seeds`."""
+    held: dict[Series, tuple[Board, list[tuple[Run, Score]]]] = {}
+    for board in leading.largest_first(study):
+        for entry in board.ranked(board.weights):
+            if seeds := _seeds(board, entry):
+                held.setdefault(entry.series, (board, seeds))
+    shown = list(held)[: None if study.all_seeds else _MOST_RUNS]
+    which = f" Without --all-seeds, {len(shown)} of {len(held)} runs are drawn."
+    for series in sorted(shown, key=lambda each: each.index):
+        board, seeds = held[series]
+        for run, score in seeds[: None if study.all_seeds else 1]:
+            for each in score.by_threat.values():
+                if each.examples:
+                    remark = which * (len(shown) < len(held))
+                    yield _plot(board, series, run, each, each.examples, remark)
 
 
 def _seeds(board: Board, entry: Standing) -> list[tuple[Run, Score]]:
@@ -40,23 +46,23 @@ def _seeds(board: Board, entry: Standing) -> list[tuple[Run, Score]]:
 
 
 def _plot(
-    board: Board, entry: Standing, run: Run, score: Score, examples: Examples, which: str
+    board: Board, series: Series, run: Run, score: Score, examples: Examples, which: str
 ) -> Plot:
     stride, channel = examples.stride, examples.channel
     kept = f" One row and column in {stride} is kept." * (stride > 1)
     kept += f" Only channel {channel}, the most perturbed, is kept." * (channel is not None)
     bands = -(-len(examples.labels) // _ACROSS)
     return Plot(
-        name=f"{entry.name}-seed{run.seed}-examples",
+        name=f"{series.name}-seed{run.seed}-examples-{score.norm}",
         caption="Images that were correct until an attack broke them, with the model's class and "
         "its probability. In a perturbation, grey is no change."
         + f" Without --all-seeds, only {which.removeprefix('; ')} are drawn."
         * bool(which),
-        conditions=f"{entry.name}, seed {run.seed}, {board.weights} weights; "
+        conditions=f"{series.name}, seed {run.seed}, {board.weights} weights; "
         f"{board.caption.conditions.dataset}, {score.threat}.{kept}",
         size=(PAGE, 3 * bands * (_SIDE * _aspect(examples) + _TITLE)),
         draw=functools.partial(_draw, run, examples),
-        about=entry.name,
+        about=series.name,
     )
 
 
@@ -98,7 +104,7 @@ def _gain(largest: float) -> float:
 
 
 def _answer(run: Run, label: int, probability: float) -> str:
-    return f"{shortened(class_name(run, int(label)), 14)} ({probability:.0%})"
+    return f"{shortened(class_name(run, int(label)), 18)}\n{probability:.0%}"
 
 
 def _show(axes: Axes, image: NDArray[Any]) -> None:

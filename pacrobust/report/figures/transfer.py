@@ -23,7 +23,9 @@ def plots(study: Study) -> Iterator[Plot]:
         yield Plot(
             name="transfer",
             caption="Each target's accuracy on each source's adversarial examples. The framed "
-            "diagonal is white-box; a darker cell in its row is a sign of masked gradients.",
+            "diagonal is white-box; a darker cell in its row is a sign of masked gradients."
+            + " Not every run is named here; the table has all."
+            * (count > _MOST_NAMED),
             conditions=f"{matrix.conditions}. Means over seeds.",
             size=(COLUMN if narrow else PAGE, height),
             draw=functools.partial(_draw, matrix),
@@ -46,8 +48,10 @@ def _draw(matrix: Matrix, figure: Figure) -> list[Key]:
         axes.text(column, row, f"{value:.1f}", ha="center", va="center", size=7, color=color)
     places = range(0, len(runs), -(-len(runs) // _MOST_NAMED))
     names, size = [shortened(runs[place].name, 24) for place in places], 7 if few else 5.5
-    turned = {"rotation": 35 if few else 90, "ha": "right", "rotation_mode": "anchor"}
-    axes.set_xticks(places, names, size=size, va="center", **turned)
+    angle = 35 if few else 90
+    axes.set_xticks(
+        places, names, size=size, rotation=angle, rotation_mode="anchor", ha="right", va="center"
+    )
     axes.set_yticks(places, names, size=size)
     axes.set(xlabel="source", ylabel="target")
     axes.spines[:].set_visible(False)

@@ -14,11 +14,12 @@ _PAGE_ROWS, _MOST_WHOLE = 200, 20
 
 
 def _tables(study: Study, *, every_class: bool) -> Iterator[Table]:
+    entries = sum(len(board.entries) for board in boards(study))
     for board in boards(study):
         weights = board.weights
         runs = [ByClass.of(e, weights) for e in board.ranked(weights) if weights in e.scores]
         count = max((len(each.labels) for each in runs), default=0)
-        shown = count if every_class else min(_MOST_WHOLE, max(1, _PAGE_ROWS // max(1, len(runs))))
+        shown = count if every_class else min(_MOST_WHOLE, max(1, _PAGE_ROWS // entries))
         only = f" Only each run's weakest {shown} of {count}; --table all-classes has every one."
         yield Table(
             title="Accuracy by class",

@@ -30,7 +30,7 @@ def _tables(study: Study) -> Iterator[Table]:
                 "Then robust accuracy at each radius, and the share of images for which no point "
                 f"was found, in percent. {SEEDS}",
                 headings=headed("run", "weights", "median")
-                | {_key(r): describe_threat(norm, r).split()[-1] for r in radii}
+                | {_key(r): f"at {describe_threat(norm, r).split()[-1]}" for r in radii}
                 | {"none_found": "none found"},
                 rows=[_row(weights, curve, radii) for weights, curve in found],
             )

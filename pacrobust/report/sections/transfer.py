@@ -7,7 +7,7 @@ from pacrobust.report import reading
 from pacrobust.report.figures import transfer
 from pacrobust.report.section import Listing, Section
 from pacrobust.report.study import Series, Study
-from pacrobust.report.table import SEEDS, Row, Table, headed, pooled, whole, words
+from pacrobust.report.table import Row, Table, headed, pooled, whole, words
 from pacrobust.report.transfer import Matrix, matrices
 
 _NOT_MET = "not measured for all seeds: run `pacrobust transfer` on these runs together"
@@ -21,8 +21,8 @@ def _tables(study: Study) -> Iterator[Table]:
             conditions=matrix.conditions,
             legend="Accuracy in percent of each row's run on the examples crafted on each "
             "column's. The diagonal is white-box: each network on its own examples."
-            + f" Elsewhere every pair of seeds counts; the target's vary. {SEEDS}"
-            * seeded,
+            + " Other cells are means over all pairs of seeds, ± the standard deviation over the "
+            "target's." * seeded,
             headings=headed("target", *["seeds"] * seeded, "clean")
             | {_key(source): f"from {source.name}" for source in matrix.targets}
             | ({"other_seeds": "from its other seeds"} if seeded else {}),

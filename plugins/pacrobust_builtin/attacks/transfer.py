@@ -44,9 +44,10 @@ class Transfer(pr.Attack):
         object.__setattr__(self, "fingerprint", self.fingerprint or self._present_fingerprint())
 
     @property
-    def short_options(self) -> dict[str, str]:
-        """The source as a label names it."""
-        return {} if isinstance(self.source, nn.Module) else {"source": self.source.name}
+    def short_options(self) -> dict[str, object]:
+        """What its label shows in place of a whole table and a whole path."""
+        folder = {} if isinstance(self.source, nn.Module) else {"source": self.source.name}
+        return {"base": self.base, **folder}
 
     def check_classes(self, classes: tuple[str, ...]) -> None:
         """Refuse a run that was trained on other classes. A user's own classes are only numbers."""

@@ -74,7 +74,7 @@ def test_a_folder_gives_the_points_of_its_network_and_reads_no_data(folder, monk
     images = torch.rand(5, 1, 8, 8, generator=torch.Generator().manual_seed(0))
     attack = transfer(folder, weights="best")
     assert torch.equal(perturbed(attack, network, images), perturbed(attack.base, network, images))
-    assert label_of(attack).startswith("transfer source=at-seed0 weights=best")
+    assert label_of(attack).startswith("transfer source=at-seed0 weights=best base=(pgd-20) ")
 
 
 def test_a_source_of_other_classes_or_images_is_refused(folder):

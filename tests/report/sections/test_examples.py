@@ -11,7 +11,7 @@ def test_the_stated_magnification_leads_from_the_image_to_the_attacked_one(shape
     run = with_examples(with_classes(make_run(modes=0), ["$cat$", "dog"]), shape, count=1)
     ((_, figure),) = drawn(SECTION, run)
     titles = [axes.get_title("center") for axes in figure.axes]
-    assert titles == ["$cat$ (90%)", "× 15", "dog (60%)"]
+    assert titles == ["$cat$\n90%", "× 15", "dog\n60%"]
     image, change, attacked = (np.array(axes.images[0].get_array()) for axes in figure.axes)
     assert abs(change - 0.5) == pytest.approx(15 * 8 / 255)
     assert attacked == pytest.approx((image + (change - 0.5) / 15).clip(0, 1))
