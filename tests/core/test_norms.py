@@ -20,8 +20,10 @@ def test_a_stored_norm_that_is_unknown_is_not_shown_as_another():
 def test_a_norms_operations_agree_with_its_order(norm):
     generator = torch.Generator().manual_seed(0)
     shifts = 3 * torch.randn(50, 2, 3, 3, generator=generator)
-    dual = 1 / (1 - 1 / norm.order) if norm.order > 1 else torch.inf
-    gain = (norm.direction(shifts.clone()) * shifts).sum((1, 2, 3))
-    torch.testing.assert_close(gain, shifts.flatten(1).norm(p=dual, dim=1))  # Hölder's equality
+    torch.testing.assert_close(norm.size(norm.direction(shifts.clone())), torch.ones(50))
+    if norm.order > 1:  # an L1 step is shared among several pixels, so it is not the steepest
+        gain = (norm.direction(shifts.clone()) * shifts).sum((1, 2, 3))
+        dual = shifts.flatten(1).norm(p=1 / (1 - 1 / norm.order), dim=1)
+        torch.testing.assert_close(gain, dual)  # Hölder's equality
     torch.testing.assert_close(norm.size(norm.project(shifts.clone(), 0.5)), torch.full([50], 0.5))
     assert 0.9 < norm.size(norm.sample(shifts, generator)).max() <= 1

@@ -31,7 +31,7 @@ def descend(
     """Offer the best points met. Return the most promising shift, and its estimated distance.
 
     With `widening`, the first half of the run is in a ball that shrinks from 1 + widening times
-    the distance. In L1 that changes pixels which have no slope near the image.
+    the distance. That reaches pixels which have no slope near the image.
     """
     norm, images = nearest.norm, nearest.images[rows]
     best = tangent = nearest.tangent(rows, targets, shift)

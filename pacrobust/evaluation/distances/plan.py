@@ -13,7 +13,7 @@ _FIRST_STEPS = 6
 _TRIAL_STEPS = 12
 _LONG_STEPS = (60, 30)  # for the best target, and the second best
 _TARGETS = 5
-_L1_WIDENING = 6.0
+_WIDENING, _L1_WIDENING = 1.5, 6.0
 _WORTH_A_TRIAL = 3.0  # times the nearest class's linear distance
 _WORTH_A_LONG_RUN = 1.25  # times the distance so far
 _THOROUGH = 4  # images that get the long search, for each that lies beyond the radius
@@ -47,7 +47,7 @@ def _search_thoroughly(
     nearest: Nearest, rows: Tensor, classes: Tensor, linear: Tensor, first: Tensor
 ) -> None:
     """Try several targets briefly, and go on with the most promising."""
-    widening = _L1_WIDENING if isinstance(nearest.norm, L1) else 0
+    widening = _L1_WIDENING if isinstance(nearest.norm, L1) else _WIDENING
     shifts = first.new_zeros(classes.shape[1], *first.shape)
     estimates = first.new_full(classes.shape, torch.inf)
     for column, targets in enumerate(classes.unbind(1)):
@@ -63,6 +63,5 @@ def _search_thoroughly(
         if len(some := worth.nonzero()[:, 0]):
             columns = order[some, rank]
             task, start = (nearest, rows[some], classes[some, columns]), shifts[columns, some]
-            if widening:
-                start, _ = descend(*task, start, steps, widening)
-            descend(*task, start, steps // 2 if widening else steps, widening / 6)
+            start, _ = descend(*task, start, steps, widening)
+            descend(*task, start, steps // 2, widening / 6)
