@@ -97,7 +97,7 @@ def against_adv_lib(bench: Bench, radius: float, steps: int) -> dict[str, bool]:
     """Print both sides' robust accuracy in L1, and return the targets."""
     if importlib.util.find_spec("visdom") is None:  # imported only for plots that we do not ask for
         sys.modules["visdom"] = types.ModuleType("visdom")
-    from adv_lib import attacks
+    attacks = importlib.import_module("adv_lib.attacks")
 
     def both_losses(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
         shared = {"eps": radius, "norm": 1, "use_large_reps": True}
@@ -145,6 +145,7 @@ def main() -> int:
     parser.add_argument("folder", type=Path, help="a finished run's folder")
     parser.add_argument("--data", type=Path, help="the folder that holds its dataset")
     parser.add_argument("--images", type=int, default=500, help="the last so many test images")
+    parser.add_argument("--radius", type=float, help="for the cost, in place of the run's own")
     parser.add_argument("--l1-radius", type=float, help="compare with adv-lib at this radius")
     parser.add_argument("--peer-steps", type=int, default=500, help="of FMN and of PDPGD")
     parser.add_argument("--device", default="cpu")
@@ -159,7 +160,9 @@ def main() -> int:
     bench = Bench(Judge(snapshot.network, snapshot.streams), source)
     print(f"{asked.folder.name}, {len(source)} images")
     torch.manual_seed(0)  # adv-lib draws from the global generator
-    targets = cost(bench, snapshot.threat)
+    targets = cost(
+        bench, attrs.evolve(snapshot.threat, radius=asked.radius or snapshot.threat.radius)
+    )
     if asked.l1_radius:
         with warnings.catch_warnings(action="ignore"):
             targets |= against_adv_lib(bench, asked.l1_radius, asked.peer_steps)

@@ -71,7 +71,7 @@ class Linf(Norm):
     order = torch.inf
 
     def project(self, shift: Tensor, radius: float | Tensor) -> Tensor:
-        return shift.clamp_(-radius, radius)
+        return shift.clamp_(-radius, radius)  # type: ignore[arg-type]
 
     def direction(self, gradient: Tensor, points: Tensor | None = None) -> Tensor:
         return gradient.sign_()
