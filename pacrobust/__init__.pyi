@@ -3,8 +3,10 @@ from . import theory as theory
 from .api.bench import bench as bench
 from .api.certify import certify as certify
 from .api.evaluate import evaluate as evaluate
+from .api.load_network import load_network as load_network
 from .api.load_snapshot import load_snapshot as load_snapshot
 from .api.probe import probe as probe
+from .api.transfer import transfer as transfer
 from .config.options import component as component
 from .config.options import option as option
 from .core.batch import Batch as Batch

@@ -140,6 +140,9 @@ class Attack(abc.ABC):
                 stop on an example once it is misclassified, and return any point for a robust one.
         """
 
+    def check_classes(self, classes: tuple[str, ...]) -> None:  # noqa: B027 (optional)
+        """Raise an `InputError`, before any work, if it cannot attack a model of these classes."""
+
     @property
     def part_names(self) -> tuple[str, ...]:
         """The parts of an ensemble. If it has any, final scores call `perturb_in_parts`."""

@@ -23,6 +23,7 @@ def describe_setup(network: Network, splits: Splits, steps_per_epoch: int) -> di
         "parameters": sum(weight.numel() for weight in network.weights()),
         "normalization": attrs.asdict(network.normalization),
         "classes": list(splits.data.classes),
+        "shape": list(splits.test.shape),
         "sizes": {name: len(getattr(splits, name)) for name in ("train", "validation", "test")},
         "steps_per_epoch": steps_per_epoch,
     }

@@ -32,11 +32,12 @@ def check_scoring(settings: EvaluateSettings, threat: Threat, splits: Splits) ->
     """Refuse now, outside a suite, what would stop a final score after its first attacks."""
     splits.sample(splits.test, settings.pr.size, "evaluate.pr.size")
     check_threats(threat, settings)
+    _check_classes(settings.attacks, splits)
     _try(_under_further_threats(settings, threat), splits.spec)
     check_corruptions(settings.corruptions, splits)
 
 
-def check_attacks(config: RunConfig, spec: Spec) -> None:
+def check_attacks(config: RunConfig, splits: Splits) -> None:
     """Start each attack under its threat, and stop it at its first call of the model."""
     scoring, pr, threat = config.evaluate, config.evaluate.pr, threat_of(config)
     users: list[_User] = [
@@ -47,7 +48,14 @@ def check_attacks(config: RunConfig, spec: Spec) -> None:
     ]
     if pr.draws:
         users += [("evaluate.pr.noise", pr.noise, Threat(norm=pr.norm, radius=r)) for r in pr.radii]
-    _try(users, spec)
+    _check_classes((scoring.attack, *scoring.attacks), splits)
+    _try(users, splits.spec)
+
+
+def _check_classes(attacks: tuple[object, ...], splits: Splits) -> None:
+    for _, attack in walk(attacks):
+        if isinstance(attack, Attack):
+            attack.check_classes(splits.data.classes)
 
 
 def _under_further_threats(settings: EvaluateSettings, own: Threat) -> list[_User]:

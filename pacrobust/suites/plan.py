@@ -103,7 +103,7 @@ class _Checker:
                 self._said.add(text)
         check_measurements(config.measure)
         check_steps(config, len(splits.train))
-        check_attacks(config, splits.spec)
+        check_attacks(config, splits)
         parameters = self._count_parameters(config, splits)
         if config.probe.every:
             check_top(config.probe.top, parameters)

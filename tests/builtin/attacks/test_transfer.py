@@ -81,7 +81,7 @@ def test_a_source_of_other_classes_or_images_is_refused(folder):
     target, images = nn.Sequential(nn.Flatten(), linear(0, 64, 3)), torch.zeros(2, 1, 8, 8)
     with pytest.raises(pr.InputError, match="has 10 classes, and the target 3"):
         perturbed(transfer(folder), target, images)
-    with pytest.raises(pr.InputError, match=r"\(1, 9, 9\)"):
+    with pytest.raises(pr.InputError, match=r"trained on images of shape \(1, 8, 8\)"):
         perturbed(transfer(folder), target, torch.zeros(2, 1, 9, 9))
     with pytest.raises(pr.InputError, match="cannot take a batch"):
         perturbed(transfer(linear(0)), target, images)
@@ -111,6 +111,13 @@ def test_a_missing_source_stops_a_suite_before_it_trains(tmp_path):
     with pytest.raises(pr.InputError, match="is not a run's folder"):
         bench(tmp_path, evaluate__attacks=[{"name": "transfer", "source": str(tmp_path / "no")}])
     assert not list(tmp_path.rglob("results.h5"))
+
+
+def test_other_classes_are_refused_before_any_attack(folder):
+    target = linear(0, 64, 3)
+    attacks = [{"name": "pgd", "steps": 10**6}, transfer(folder)]
+    with pytest.raises(pr.InputError, match="has 10 classes, and the target 3"):
+        pr.evaluate(target, data_of(target, (64,)), radius=RADIUS, attacks=attacks)
 
 
 def test_a_stored_run_opens_after_its_source_is_gone(folder, tmp_path):
