@@ -19,7 +19,8 @@ from pacrobust.core.data import Split
 from pacrobust.core.progress import Progress
 from pacrobust.core.source import SplitSource
 from pacrobust.core.splits import Splits
-from pacrobust.evaluation.judge import BATCH_SIZE, Judge
+from pacrobust.evaluation.judge import Judge
+from pacrobust.evaluation.passes import BATCH_SIZE
 from pacrobust.results.atomic import remove_leftovers
 from pacrobust.storage import checkpoint
 from pacrobust.storage.lock import locked

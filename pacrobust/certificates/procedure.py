@@ -21,7 +21,7 @@ from pacrobust.config.settings import CertifySettings
 from pacrobust.core.network import Network
 from pacrobust.core.source import SplitSource
 from pacrobust.errors import DivergedError, InputError, PacrobustError
-from pacrobust.evaluation.judge import BATCH_SIZE
+from pacrobust.evaluation.passes import BATCH_SIZE
 
 _SAMPLING_SHARE = 0.2
 _TEST_SHARE = 0.2

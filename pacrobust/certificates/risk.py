@@ -16,7 +16,7 @@ from pacrobust.core.network import Network
 from pacrobust.core.precision import true_float32
 from pacrobust.core.source import SplitSource
 from pacrobust.errors import DivergedError, InputError
-from pacrobust.evaluation.judge import BATCH_SIZE
+from pacrobust.evaluation.passes import BATCH_SIZE
 
 _BLOCK = 100
 

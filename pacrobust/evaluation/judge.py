@@ -22,8 +22,6 @@ from pacrobust.evaluation.verdicts import CHANCE, LOSS, WRONG
 from pacrobust.results.attacks import attack_table
 from pacrobust.results.outcomes import Flags, Outcome
 
-__all__ = ["AVERAGING", "BATCH_SIZE", "Judge", "Partial"]
-
 AVERAGING = "eot"
 """The wrapper that attacks on a random network are given."""
 

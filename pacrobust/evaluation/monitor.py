@@ -11,7 +11,8 @@ from pacrobust.core.data_warnings import lost_classes
 from pacrobust.core.source import SplitSource
 from pacrobust.core.splits import DEFAULT_SAMPLE, Splits
 from pacrobust.core.threat import Threat
-from pacrobust.evaluation.judge import BATCH_SIZE, Judge
+from pacrobust.evaluation.judge import Judge
+from pacrobust.evaluation.passes import BATCH_SIZE
 from pacrobust.results.attacks import attack_table
 from pacrobust.results.outcomes import Outcome
 

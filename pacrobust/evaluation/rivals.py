@@ -10,7 +10,8 @@ from pacrobust import registry
 from pacrobust.core.interfaces import Attack
 from pacrobust.core.source import SplitSource
 from pacrobust.core.threat import Threat
-from pacrobust.evaluation.judge import BATCH_SIZE, Judge
+from pacrobust.evaluation.judge import Judge
+from pacrobust.evaluation.passes import BATCH_SIZE
 from pacrobust.evaluation.verdicts import CHANCE, WRONG
 from pacrobust.results.outcomes import Outcome, worst_of
 

@@ -14,7 +14,8 @@ from pacrobust.core.interfaces import Attack
 from pacrobust.core.source import SplitSource
 from pacrobust.core.splits import sample
 from pacrobust.core.threat import Threat
-from pacrobust.evaluation.judge import BATCH_SIZE, Judge, Partial
+from pacrobust.evaluation.judge import Judge
+from pacrobust.evaluation.passes import BATCH_SIZE, Partial
 from pacrobust.evaluation.suspicion import suspicions
 from pacrobust.results.attacks import attack_table
 from pacrobust.results.outcomes import PrOutcome
@@ -86,10 +87,14 @@ class Scorer:
         clean = self.judge.clean(self.test)
         return Score(norm=self.threat.norm, radius=self.threat.radius, clean=clean, epoch=epoch)
 
-    def complete(self, score: Score, attacks: Sequence[Attack], pr: PrSettings) -> None:
-        """Run the missing attacks and PR settings. At each tick the state is fit to be saved."""
-        self.add_attacks(score, attacks)
-        self.add_pr(score, pr)
+    def resume(self, score: Score) -> Score:
+        """Return a stored score to add to. A random network loses verdicts from single draws.
+
+        The first release stored those, and their worst case with any others would be biased.
+        """
+        if score.clean.chance is None and self.judge.is_random(self.test):
+            score.clean, score.attacks = self.judge.clean(self.test), {}
+        return score
 
     def add_attacks(self, score: Score, attacks: Sequence[Attack]) -> None:
         """Run the missing attacks, and then look for signs that they were too weak."""

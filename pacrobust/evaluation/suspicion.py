@@ -10,15 +10,12 @@ from pacrobust import registry
 from pacrobust.core.source import SplitSource
 from pacrobust.core.threat import Threat
 from pacrobust.evaluation import remedies
-from pacrobust.evaluation.collapse import collapse
 from pacrobust.evaluation.gradient_signs import gradient_signs
-from pacrobust.evaluation.judge import AVERAGING, BATCH_SIZE, Judge
-from pacrobust.evaluation.passes import trial_images
+from pacrobust.evaluation.judge import AVERAGING, Judge
+from pacrobust.evaluation.passes import BATCH_SIZE, trial_images
 from pacrobust.evaluation.rivals import Survivors
 from pacrobust.results.attacks import GIVES_LOSS
 from pacrobust.results.outcomes import Outcome
-
-__all__ = ["collapse", "suspicions"]
 
 
 def suspicions(
@@ -56,13 +53,6 @@ def _masking(
 
 def _randomness(judge: Judge, test: SplitSource, attacked: Mapping[str, Outcome]) -> Iterator[str]:
     if not judge.is_random(test):
-        return
-    if stale := [label for label, each in attacked.items() if each.chance is None]:
-        yield (
-            f"The model answers differently on the same input, and an earlier release scored "
-            f"{' and '.join(stale)} on single draws, so robust accuracy is biased. Score the "
-            "weights afresh with `pacrobust evaluate`."
-        )
         return
     default = registry.create("attack", AVERAGING).draws
     most = max(

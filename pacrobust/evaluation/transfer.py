@@ -8,7 +8,8 @@ from pacrobust.core.data import Split
 from pacrobust.core.interfaces import Attack
 from pacrobust.core.source import SplitSource
 from pacrobust.core.threat import Threat
-from pacrobust.evaluation.judge import BATCH_SIZE, Judge
+from pacrobust.evaluation.judge import Judge
+from pacrobust.evaluation.passes import BATCH_SIZE
 from pacrobust.results.outcomes import Flags
 
 

@@ -14,7 +14,8 @@ from pacrobust.core.snapshot import Snapshot
 from pacrobust.core.source import SplitSource, to_unit_range
 from pacrobust.core.splits import Splits
 from pacrobust.evaluation.distorted import survivors
-from pacrobust.evaluation.judge import BATCH_SIZE, Judge, Partial
+from pacrobust.evaluation.judge import Judge
+from pacrobust.evaluation.passes import BATCH_SIZE, Partial
 from pacrobust.evaluation.scoring import Announce
 from pacrobust.results.corruption import CorruptionOutcome
 from pacrobust.results.score import Score

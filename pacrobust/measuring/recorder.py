@@ -22,9 +22,10 @@ from pacrobust.core.progress import Progress
 from pacrobust.core.snapshot import Snapshot
 from pacrobust.curvature.probing import as_measured, measuring_table
 from pacrobust.errors import RobustnessWarning
-from pacrobust.evaluation.judge import Judge, Partial
+from pacrobust.evaluation.collapse import collapse
+from pacrobust.evaluation.judge import Judge
 from pacrobust.evaluation.monitor import SCORE_COLUMNS, Monitor
-from pacrobust.evaluation.suspicion import collapse
+from pacrobust.evaluation.passes import Partial
 from pacrobust.measuring import schedule
 from pacrobust.measuring.measurements import add_row, labelled, rows_of, take
 from pacrobust.measuring.probes import convergence_warnings, probe_snapshot

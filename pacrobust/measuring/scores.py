@@ -14,8 +14,9 @@ from pacrobust.core.source import SplitSource
 from pacrobust.core.threat import Threat
 from pacrobust.evaluation.distances.curve import find_curve, require_fixed_answers
 from pacrobust.evaluation.examples import pick_examples
-from pacrobust.evaluation.judge import BATCH_SIZE, Judge, Partial
+from pacrobust.evaluation.judge import Judge
 from pacrobust.evaluation.monitor import data_warnings, training_sample
+from pacrobust.evaluation.passes import BATCH_SIZE, Partial
 from pacrobust.evaluation.scoring import Scorer, counted_by, missing_attacks, missing_radii
 from pacrobust.measuring.corruptions import add_corruptions, missing_corruptions
 from pacrobust.measuring.cross_checks import gather_warnings
@@ -62,7 +63,7 @@ def score_snapshot(
         stage=lambda name, batches: progress.stage(title + name, batches),
     )
     with scorer.stage("clean", scorer.test.steps(BATCH_SIZE)):
-        score = held or scorer.begin(snapshot.epoch)
+        score = scorer.resume(held) if held else scorer.begin(snapshot.epoch)
     of_data = data_warnings(splits, settings, by_epoch=False)
     early = [*snapshot.warnings, *of_data, *_guessing(score)]
     score.warnings = list(dict.fromkeys([*early, *score.warnings]))

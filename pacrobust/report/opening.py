@@ -62,6 +62,8 @@ def _winner(study: Study, board: Board | None) -> str:
         return "No attack has been run, so there is no robust accuracy."
     count, text = len(boards(study)), "; ".join(leaders)
     where = f"in the largest of {count} sets of comparable runs, " if count > 1 else ""
+    if any(reading.trained_at(entry.runs[0]) != board.field.threat for entry in board.entries):
+        where += f"under {board.field.threat}, "
     return f"{(where + text)[0].upper()}{(where + text)[1:]}."
 
 
@@ -70,24 +72,23 @@ def _leader(board: Board, weights: str) -> str:
     if not entries:
         return ""
     first = entries[0]
+    at = "as they were saved" if all(entry.is_imported for entry in entries) else _AT[weights]
     figure = "; ".join([f"{first.accuracy(weights).value:.1%}", *first.caveats])
     tests = [t for t in board.paired_tests if t.weights == weights and t.first is first]
     if not tests:
         untested = ", the highest, though no paired test is possible" if entries[1:] else ""
-        return f"{_AT[weights]}, {first.name}'s robust accuracy is {figure}{untested}"
+        return f"{at}, {first.name}'s robust accuracy is {figure}{untested}"
     if tied := [t.second for t in tests if not t.difference.shown]:
         rivals = [f"{each.name} ({each.accuracy(weights).value:.1%})" for each in tied[:_NAMED]]
         rivals += [f"{len(tied) - _NAMED} more"] * (len(tied) > _NAMED)
         if all(t.difference.beyond_images for t in tests):
             return (
-                f"{_AT[weights]}, {first.name} is the most robust ({figure}), but the seeds do not "
+                f"{at}, {first.name} is the most robust ({figure}), but the seeds do not "
                 f"confirm its lead over {reading.listed(rivals)}"
             )
-        return (
-            f"{_AT[weights]}, {first.name} ({figure}) is within noise of {reading.listed(rivals)}"
-        )
+        return f"{at}, {first.name} ({figure}) is within noise of {reading.listed(rivals)}"
     lead = f"{100 * tests[0].difference.value:.1f} points above {tests[0].second.name}"
-    return f"{_AT[weights]}, {first.name} is the most robust ({figure}), {lead}"
+    return f"{at}, {first.name} is the most robust ({figure}), {lead}"
 
 
 def _onset(worst: _Fit, fits: list[_Fit]) -> str:
@@ -165,6 +166,7 @@ def _advice(study: Study, worst: _Fit | None, board: Board | None) -> str:
         ideas += ["add the measurement gap-growth, to see where the gap grew"] * (
             not worst.series.averaged and "best" in worst.series.lead.best_epochs
         )
-    if board and board.paired_tests and min(len(entry.runs) for entry in board.entries) == 1:
+    seeds = [len(entry.runs) for entry in board.entries if not entry.is_imported] if board else []
+    if board and board.paired_tests and 1 in seeds:
         ideas.append("run more seeds, since one compares these networks and not the methods")
     return f"What to try: {'; '.join(ideas)}." if ideas else ""

@@ -31,7 +31,7 @@ def status_table(found: Found, now: float, more: Mapping[Path, Row] | None = Non
     """
     rows = {place: _row(run, _age(place, now)) for place, run in found.runs.items()}
     scored = {p: run for p, run in found.runs.items() if rows[p]["robust"].value is not None}
-    groups = grouped((Conditions.of_epochs(run), place) for place, run in scored.items())
+    groups = grouped((_conditions(run), place) for place, run in scored.items())
     for caption, places in groups.items() if len(groups) > 1 else ():
         for place in places:
             rows[place]["robust"] = attrs.evolve(rows[place]["robust"], note=caption.text)
@@ -85,8 +85,7 @@ def _row(run: Run, age: float) -> Row:
         "status": _status(run, age, pace, training=not done >= planned),
         "epochs": Cell() if reading.only_certifies(run) else epochs,
         "probes": whole(run.probes.rows),
-        "clean": _latest(run, "test_clean_accuracy"),
-        "robust": _latest(run, "test_robust_accuracy"),
+        **_accuracies(run),
         "spent": duration(spent),
         "left": duration(pace * (planned - done) if unfinished else math.nan),
         "saved": duration(age),
@@ -107,6 +106,20 @@ def _status(run: Run, age: float, pace: float, *, training: bool) -> Cell:
     quiet = age > _QUIET_SECONDS + 5 * longest
     note = "It has saved nothing for long, so its process may have been killed." if quiet else ""
     return words("running" if training else "scoring", note)
+
+
+def _accuracies(run: Run) -> Row:
+    """Weights from elsewhere have a final score, and no epochs."""
+    if run.is_imported and (score := run.evaluation.get("last")):
+        robust = number(score.robust_accuracy, ".1%") if score.attacks else Cell()
+        return {"clean": number(score.clean_accuracy, ".1%"), "robust": robust}
+    return {kind: _latest(run, f"test_{kind}_accuracy") for kind in ("clean", "robust")}
+
+
+def _conditions(run: Run) -> Conditions:
+    if run.is_imported:
+        return Conditions.of_score(run, run.evaluation["last"])
+    return Conditions.of_epochs(run)
 
 
 def _latest(run: Run, name: str) -> Cell:

@@ -31,7 +31,7 @@ class Score:
         threats: The scores under other threats, by names such as "L2 0.5".
         curve: Each image's smallest adversarial distance, in this norm.
         corruptions: Accuracy under each corruption, by its label.
-        transfer: Accuracy on other runs' adversarial examples, by their source's label.
+        transfer: Its row of each transfer matrix, by the label of the attack, threat and weights.
         examples: A few adversarial examples to look at.
     """
 

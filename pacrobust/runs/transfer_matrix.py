@@ -11,7 +11,8 @@ import torch
 
 from pacrobust.core.data import Split
 from pacrobust.core.progress import Progress
-from pacrobust.evaluation.judge import BATCH_SIZE, Judge
+from pacrobust.evaluation.judge import Judge
+from pacrobust.evaluation.passes import BATCH_SIZE
 from pacrobust.evaluation.transfer import craft, survivors
 from pacrobust.loading.request import Request
 from pacrobust.loading.run import open_run

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from pacrobust.errors import InputError
-from pacrobust.evaluation.judge import Partial
+from pacrobust.evaluation.passes import Partial
 from pacrobust.measuring.recorder import Best, Weights
 from pacrobust.results import store
 from pacrobust.results.atomic import refresh

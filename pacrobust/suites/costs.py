@@ -20,7 +20,8 @@ from pacrobust.core.splits import Splits
 from pacrobust.core.threat import Threat
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import FrozenBatch, Landscape
-from pacrobust.evaluation.judge import BATCH_SIZE, Judge
+from pacrobust.evaluation.judge import Judge
+from pacrobust.evaluation.passes import BATCH_SIZE
 from pacrobust.training.trainer import Trainer
 
 CURVE_PASSES = (15, 110)

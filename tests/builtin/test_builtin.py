@@ -70,4 +70,7 @@ def test_every_built_in_keeps_its_contract(kind, name, data, tmp_path):
     assert not report.failed, report
     declined = dict.fromkeys(DECLINE_OWN_MODULE, "a user's own module")
     declined |= dict.fromkeys(["autoattack", "ensemble", "transfer"], "training")
-    assert list(report.skipped) == ([declined[name]] if name in declined else []), report
+    skipped = [declined[name]] if name in declined else []
+    if name in ("cifar10-c", "cifar100-c"):  # they refuse the checks' random images
+        skipped = ["images", "other shapes", "determinism", "side effects"]
+    assert list(report.skipped) == skipped, report

@@ -13,7 +13,8 @@ from pacrobust.core.source import SplitSource
 from pacrobust.core.streams import Streams
 from pacrobust.evaluation import shortcuts
 from pacrobust.evaluation.cpu.layers import FrozenBatchNorm
-from pacrobust.evaluation.judge import Judge, Partial
+from pacrobust.evaluation.judge import Judge
+from pacrobust.evaluation.passes import Partial
 from pacrobust.evaluation.scoring import Scorer
 from tests.small import CPU, network_of, random_split, without_timings
 
@@ -228,7 +229,8 @@ def score(network, source, *, losses):
     judge = Judge(network, Streams(0, CPU))
     scorer = Scorer(judge=judge, threat=THREAT, test=source, losses=losses)
     found, attack = scorer.begin(), pr.registry.create("attack", "pgd", steps=2)
-    scorer.complete(found, [attack], PrSettings(radii=(0.1,), draws=3))
+    scorer.add_attacks(found, [attack])
+    scorer.add_pr(found, PrSettings(radii=(0.1,), draws=3))
     return found
 
 

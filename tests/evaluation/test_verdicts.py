@@ -8,8 +8,8 @@ from scipy import stats
 
 import pacrobust as pr
 from pacrobust.config.settings import EvaluateSettings
-from pacrobust.evaluation.judge import Partial
-from pacrobust.evaluation.suspicion import suspicions
+from pacrobust.evaluation.passes import Partial
+from pacrobust.evaluation.scoring import Scorer
 from pacrobust.results.outcomes import Outcome, worst_of
 from tests.evaluation.thresholds import Shift, Threshold, judge_of, score_of, source_of
 
@@ -77,13 +77,15 @@ def test_a_pass_resumes_with_the_same_verdicts_and_drops_those_of_single_draws()
         assert again.chance.tolist() == first.chance.tolist()
 
 
-def test_a_stored_score_of_single_draws_is_called_biased():
-    source, judge = source_of(PIXELS[::50]), judge_of(noisy)
-    new = judge.attacked(source, Shift(by=0), THREAT)
-    (warning, *_) = suspicions(
-        judge, source, THREAT, {"old": attrs.evolve(new, chance=None), "new": new}
-    )
-    assert "earlier release scored old on single draws" in warning
+def test_a_stored_score_of_single_draws_is_begun_afresh_before_anything_is_added():
+    scorer = Scorer(judge=judge_of(noisy), threat=THREAT, test=source_of(PIXELS[::50]))
+    stored = scorer.begin()
+    fresh, single = stored.clean, attrs.evolve(stored.clean, chance=None)
+    stored.attacks["new"] = fresh
+    assert list(scorer.resume(stored).attacks) == ["new"]
+    stored.clean, stored.attacks = single, {"old": single}
+    assert not scorer.resume(stored).attacks
+    assert stored.clean.chance.tolist() == fresh.chance.tolist()
 
 
 def test_between_equal_chances_the_higher_loss_decides():

@@ -43,7 +43,8 @@ def score_of(pixels, labels, attacks, *, model=Threshold, settings=NO_PR, size=1
         judge=judge, threat=pr.Threat(radius=0.1), test=source, train=source, losses=losses
     )
     score = scorer.begin()
-    scorer.complete(score, attacks, settings)
+    scorer.add_attacks(score, attacks)
+    scorer.add_pr(score, settings)
     return score
 
 

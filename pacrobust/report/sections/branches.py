@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+import attrs
 import numpy as np
 
 from pacrobust.report import significance
@@ -25,6 +26,7 @@ from pacrobust.report.table import (
     words,
 )
 from pacrobust.results.run import Run
+from pacrobust.results.score import Score
 
 _LOSSES = {"test_robust_loss": "test_loss", "train_robust_loss": "train_loss", "gap": "gap"}
 _UNFINISHED = "it or its parent has not finished"
@@ -60,10 +62,20 @@ def _accuracy(branch: Branch) -> Difference | None:
     pairs = _finished(branch)
     last = [(run, run.evaluation.get("last")) for pair in pairs for run in pair]
     scores = [(run, each) for run, each in last if each and each.attacks]
-    if len(scores) < len(last) or len({Conditions.of_score(*each) for each in scores}) != 1:
+    if len(scores) < len(last) or not scores:
+        return None
+    # An attack that was saved to one run alone does not part it from the others.
+    shared = set.intersection(*({o.attack for o in each.attacks.values()} for _, each in scores))
+    scores = [(run, _only(each, shared)) for run, each in scores]
+    if not shared or len({Conditions.of_score(*each) for each in scores}) != 1:
         return None
     robust = np.array([each.robust for _, each in scores])
     return significance.compare(robust[0::2], robust[1::2], same_seeds=True)
+
+
+def _only(held: Score, attacks: set[str]) -> Score:
+    kept = {label: each for label, each in held.attacks.items() if each.attack in attacks}
+    return attrs.evolve(held, attacks=kept)
 
 
 def _row(branch: Branch, accuracy: Difference | None) -> Row:

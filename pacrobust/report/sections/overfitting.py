@@ -41,8 +41,10 @@ def _loss(series: Series) -> str:
 
 
 def _accuracy(study: Study, series: Series) -> Iterator[str]:
-    found = [(e, d) for b in boards(study) for e, d in b.declines.items() if e.series is series]
-    for entry, decline in found:
+    found = [(b, e, d) for b in boards(study) for e, d in b.declines.items() if e.series is series]
+    for board, entry, decline in found:
+        threat = board.field.threat
+        under = "" if threat == reading.threat_of(series.lead) else f" under {threat}"
         epochs = sorted({e for run in entry.runs if (e := series.best_epoch(run)) is not None})
         span = " to ".join(map(str, dict.fromkeys(epochs[:1] + epochs[-1:])))
         best = "the epoch that validation chose" + (f" ({span})" if span else "")
@@ -54,7 +56,8 @@ def _accuracy(study: Study, series: Series) -> Iterator[str]:
         sign = -1 if decline.value < 0 else 1
         low, high = sorted([100 * sign * decline.low, 100 * sign * decline.high])
         yield (
-            f"From {best} to the last, robust accuracy {'rises' if sign < 0 else 'falls'} by "
+            f"From {best} to the last, robust accuracy{under} "
+            f"{'rises' if sign < 0 else 'falls'} by "
             f"{abs(100 * decline.value):.1f} points ({low:.1f} to {high:.1f}), which is "
             f"{'beyond' if decline.shown else 'within'} noise."
         )

@@ -22,7 +22,7 @@ class Eot(Wrapping):
     """Runs another attack on a random model's mean logits over several draws.
 
     Where the mean only just errs, half of the draws are still correct. So the attack never stops
-    early. Ensembles do so by design, and PGD then carries their points further.
+    early. AutoAttack does so by design, and PGD then carries its points further.
     """
 
     averages_draws: ClassVar[bool] = True
@@ -64,7 +64,7 @@ class Eot(Wrapping):
         stop_early: bool = False,
     ) -> tuple[Tensor, Tensor]:
         points, parts = super().perturb_in_parts(model, images, labels, threat, generator=generator)
-        if self.gives_loss and not self.part_names:
+        if self.gives_loss:
             return points, parts
         with contextlib.ExitStack() as views:
             layer: pr.Attack = self
