@@ -13,7 +13,8 @@ _WIDENINGS = (3, 2)  # the first phases search balls this many times as large
 _PHASE = 0.3  # the share of the steps that each of those takes
 _FEWEST_TO_WIDEN = 10
 _REVIEWS = 25  # in a run, unless it has fewer steps
-_DENSEST = 0.05  # the largest share of pixels that a step moves
+_DENSEST = 0.2  # the largest share of pixels that a step moves
+_DENSEST_IF_SHORT, _SHORT = 0.05, 50  # a run of fewer steps has no time to become sparse
 _NARROWING = 1.5  # a step moves this many times fewer pixels than the best point has changed
 _SPARSER = 0.95  # a best point that keeps less of its support earns the full step again
 _DECAY = 1.5
@@ -35,12 +36,13 @@ def sparse_ascent(
     state = _SparseState.starting(first, problem)
     if stop_early:
         state = state.without(first.wrong)
+    densest = _DENSEST_IF_SHORT if steps < _SHORT else _DENSEST
     for number, (widening, length) in enumerate(_phases(steps)):
         ball = attrs.evolve(problem.threat, radius=widening * problem.threat.radius)
         phase = attrs.evolve(problem, threat=ball)
         for step in range(1, length + 1):
             entering, last = number > 0 and step == 1, widening == 1 and step == length
-            points = state.best_within(phase) if entering else state.moved(phase)
+            points = state.best_within(phase) if entering else state.moved(phase, densest)
             iterate = phase.evaluate(points, state.rows, differentiable=not last)
             yield iterate if widening == 1 else first
             leaving = stop_early and widening == 1
@@ -95,11 +97,12 @@ class _SparseState:
     def best_within(self, problem: Problem) -> Tensor:
         return problem.threat.project(self.best_points, problem.centres(self.rows))
 
-    def moved(self, problem: Problem) -> Tensor:
+    def moved(self, problem: Problem, densest: float) -> Tensor:
         """Share the step equally among the steepest pixels that are free to move."""
         points, gradient = self.points.flatten(1), self.gradient.flatten(1).nan_to_num(nan=0.0)
         gradient.masked_fill_(torch.where(gradient > 0, points >= 1, points <= 0), 0)
-        steepest = gradient.abs().topk(_most_moved(points, problem.threat.radius)).indices
+        most = 1 + int(max(densest * points.shape[1], problem.threat.radius))
+        steepest = gradient.abs().topk(min(most, points.shape[1])).indices
         ranks = torch.arange(steepest.shape[1], device=points.device)
         signs = gradient.gather(1, steepest).sign_() * (ranks < self.support[:, None] / _NARROWING)
         sizes = problem.threat.radius * self.step_share / signs.abs().sum(1).clamp(min=1)
@@ -128,11 +131,6 @@ class _SparseState:
             step_share=torch.where(sparser, 1, (self.step_share / _DECAY).clamp(min=_SMALLEST)),
             support=support,
         )
-
-
-def _most_moved(points: Tensor, radius: float) -> int:
-    """A step must have enough pixels to spend the radius on."""
-    return min(points.shape[1], 1 + int(max(_DENSEST * points.shape[1], radius)))
 
 
 def _support(points: Tensor, images: Tensor) -> Tensor:
