@@ -96,6 +96,7 @@ class Attack(abc.ABC):
         averages_draws: It averages over a random model's draws itself, so the engine does not
             wrap it in `eot`.
         needs_layers: It looks inside the model, so it is never given a copy with fused layers.
+        supports_l1: It is made for the L1 norm too, so `plugin check` tries it there.
     """
 
     component_kind: ClassVar[str] = "attack"
@@ -103,6 +104,7 @@ class Attack(abc.ABC):
     gives_loss: ClassVar[bool] = True
     averages_draws: ClassVar[bool] = False
     needs_layers: ClassVar[bool] = False
+    supports_l1: ClassVar[bool] = False
 
     @property
     def is_single_step(self) -> bool:

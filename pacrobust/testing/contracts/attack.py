@@ -36,7 +36,7 @@ def _ball(threat: Threat, case: Case[Attack]) -> None:
 
 def _l1_ball(case: Case[Attack]) -> None:
     """Only an attack that claims L1 is held to it, since plugins may be older than that norm."""
-    if getattr(case.subject, "supports_l1", False):
+    if case.subject.supports_l1:
         _ball(L1, case)
 
 

@@ -55,10 +55,7 @@ class Ascent:
         return points
 
     def _step(self, iterate: Iterate) -> Tensor:
-        threat = self.problem.threat
-        direction = threat.direction(iterate.gradient(), iterate.points)
-        moved = direction.mul_(self.step_size).add_(iterate.points)
-        return threat.project(moved, self.problem.centres(iterate.rows))
+        return self.problem.step(iterate.points, iterate.rows, iterate.gradient(), self.step_size)
 
     def _first_wrong_point(self, starts: Sequence[Tensor]) -> Tensor:
         """Return the first misclassified iterate, or else the end that is highest."""

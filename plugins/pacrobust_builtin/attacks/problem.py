@@ -62,7 +62,7 @@ class Problem:
 
     def step(self, points: Tensor, rows: Tensor, gradient: Tensor, size: float | Tensor) -> Tensor:
         """Move each point along its gradient, and back into its ball."""
-        moved = self.threat.direction(gradient).mul_(size).add_(points)
+        moved = self.threat.direction(gradient, points).mul_(size).add_(points)
         return self.threat.project(moved, self.centres(rows))
 
     def centres(self, rows: Tensor) -> Tensor:

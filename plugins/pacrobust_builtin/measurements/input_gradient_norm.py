@@ -6,13 +6,15 @@ from torch import Tensor
 
 from pacrobust import Batch, Measurement, Output, Snapshot, option
 
+_DUAL = {"linf": 1, "l2": 2, "l1": torch.inf}
+
 
 @attrs.frozen(kw_only=True)
 class InputGradientNorm(Measurement):
     """The mean of ‖∇ₓℓ‖, not squared: each clean image's cross-entropy, by pixels in [0, 1].
 
-    The threat's dual norm is L1 under L∞, and L2 under L2. To first order, and but for the pixel
-    range, an attack raises the loss by the radius times it.
+    The threat's dual norm is L1 under L∞, L2 under L2, and L∞ under L1. To first order, and but
+    for the pixel range, an attack raises the loss by the radius times it.
     """
 
     outputs = (
@@ -39,8 +41,8 @@ class InputGradientNorm(Measurement):
 
 
 def _norms(snapshot: Snapshot, batch: Batch) -> Tensor:
-    """Return each example's L2 and dual norm. The latter is the gain of the best unit step."""
+    """Return each example's L2 and dual norm."""
     images = batch.images.requires_grad_()
     (gradient,) = torch.autograd.grad(batch.cross_entropy(snapshot.network(images)).sum(), images)
-    gains = snapshot.threat.direction(gradient) * gradient
-    return torch.stack([gradient.flatten(1).norm(dim=1), gains.flatten(1).sum(1)], dim=1)
+    orders = 2, _DUAL[snapshot.threat.norm]
+    return torch.stack([gradient.flatten(1).norm(p=order, dim=1) for order in orders], dim=1)

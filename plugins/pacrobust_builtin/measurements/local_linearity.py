@@ -40,7 +40,7 @@ class LocalLinearity(Measurement):
                 cosines = (_unit(gradient) * _unit(tangent)).sum(1)
             error = loss - centre - ((points - images) * tangent).flatten(1).sum(1)
             errors.append(error.abs())
-            ascent = threat.direction(error.sign().view(-1, 1, 1, 1) * (gradient - tangent))
+            ascent = threat.direction(error.sign().view(-1, 1, 1, 1) * (gradient - tangent), points)
             points = threat.project(points + threat.radius / 4 * ascent, images)
         return torch.stack(errors).amax(0), cosines
 

@@ -47,7 +47,7 @@ class WorstFlatness(Measurement):
                 losses.sum(), [*weights, points], materialize_grads=True
             )
             with torch.no_grad():
-                step = _IMAGE_STEP * threat.radius * threat.direction(slope)
+                step = _IMAGE_STEP * threat.radius * threat.direction(slope, points)
                 points = threat.project(points + step, batch.images)
                 for weight, centre, gradient in zip(weights, centres, gradients, strict=True):
                     reach = self.radius * centre.norm()

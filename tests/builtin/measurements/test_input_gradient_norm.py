@@ -7,7 +7,7 @@ from torch import nn
 from tests.builtin.measurements.toys import STD, measured
 
 
-@pytest.mark.parametrize(("norm", "dual"), [("linf", 1), ("l2", 2)])
+@pytest.mark.parametrize(("norm", "dual"), [("linf", 1), ("l2", 2), ("l1", np.inf)])
 @pytest.mark.parametrize("size", [1000, 12])
 def test_a_linear_models_input_gradient_is_its_weights_times_its_error(norm, dual, size):
     linear, weights = nn.Linear(16, 3, bias=False), np.random.default_rng(0).normal(size=(3, 16))

@@ -14,17 +14,31 @@ from pacrobust_builtin.attacks.square import SquareSearch
 PARTS = ("apgd-ce", "apgd-t", "boundary", "square")
 _CE, _TARGETED, _BOUNDARY, _SQUARE = range(len(PARTS))
 
-_FIRST_STEPS = 10
-_SCOUTING_STEPS = 5
-_SHORT_STEPS, _SHORT_GAP = 20, 1.0
-_LONG_STEPS, _LONG_GAP = 100, 0.25
-_NEAR_GAP = 0.08
-_WIDENING = 3.0  # a restart takes gaps up to this many times the widest that the last one closed
+_LONG_STEPS = 100
+_WIDENING = 1.5  # a restart takes gaps up to this many times the widest that the last one closed
 _IDLE_RESTARTS, _MOST_RESTARTS = 2, 8
 _QUERIES = (50, 50, 100, 200, 400, 800, 1600, 3200)  # each round doubles Square's total
 _FAIR_TRIAL = 400  # from a round this long, Square must beat the gradients somewhere to go on
 _OPTIMISM = 1.5
 _LEAST_GAIN = 0.04  # of its whole gain: an idle round does not show that Square is stuck
+
+
+@attrs.frozen(kw_only=True)
+class _Effort:
+    """APGD's steps in each stage, and the widest gap that the later stages take."""
+
+    first_steps: int = 10
+    scouting_steps: int = 5
+    short_steps: int = 20
+    short_gap: float = 1.0
+    long_gap: float = 0.25
+    restart_gap: float = 0.1
+
+
+# An L1 run needs time to become sparse, and ends further from the best point.
+_L1_EFFORT = _Effort(
+    first_steps=50, scouting_steps=20, short_steps=50, short_gap=3, long_gap=1.5, restart_gap=0.5
+)
 
 
 @attrs.frozen(eq=False)
@@ -38,24 +52,25 @@ class Search:
         """Spend the budget, or as much of it as may still break an image."""
         ledger = self.ledger
         for_square = ledger.passes // 2
-        self._ascend(_unbroken(ledger), None, _FIRST_STEPS)
+        effort = _L1_EFFORT if ledger.problem.threat.norm == "l1" else _Effort()
+        self._ascend(_unbroken(ledger), None, effort.first_steps)
         for targets in ledger.targets.unbind(1):
             rows = _unbroken(ledger)
-            self._ascend(rows, targets[rows], _SCOUTING_STEPS)
+            self._ascend(rows, targets[rows], effort.scouting_steps)
         if len(flat := _unbroken(ledger, (ledger.reached == ledger.clean).all(1))):
             ledger.follow(_BOUNDARY, from_boundary(ledger, flat))
-        self._on_near_targets(_SHORT_STEPS, _SHORT_GAP, for_square)
-        self._restarts(for_square)
+        self._on_near_targets(effort.short_steps, effort.short_gap, for_square)
+        self._restarts(effort, for_square)
         self._square()
 
-    def _restarts(self, reserve: int) -> None:
-        widest, idle = _LONG_GAP, 0
+    def _restarts(self, effort: _Effort, reserve: int) -> None:
+        widest, idle = effort.long_gap, 0
         for _ in range(_MOST_RESTARTS):
             closed = self._on_near_targets(_LONG_STEPS, widest, reserve)
             idle = 0 if closed else idle + 1
             if idle == _IDLE_RESTARTS:
                 return
-            widest = max(_NEAR_GAP, _WIDENING * max(closed, default=0))
+            widest = max(effort.restart_gap, _WIDENING * max(closed, default=0))
 
     def _on_near_targets(self, steps: int, widest: float, reserve: int) -> list[float]:
         """Attack the targets within this gap, nearest first. Return the gaps that were closed."""
