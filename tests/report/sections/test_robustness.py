@@ -5,7 +5,6 @@ from scipy import stats
 
 from pacrobust.report.summary import summarize
 from tests.report.synthetic import (
-    PGD,
     answer,
     make_run,
     records,
