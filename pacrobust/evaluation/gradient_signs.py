@@ -8,10 +8,9 @@ from torch import Tensor
 from pacrobust.core.batch import Batch
 from pacrobust.core.threat import Threat
 from pacrobust.evaluation.passes import Passes
-from pacrobust.evaluation.randomness import differ
+from pacrobust.evaluation.rounding import ROUNDING, differ, scale
 
 _STEP = 0.25  # PGD's, as a share of the radius
-_RESOLVED = 1e-4  # a smaller change, as a share of the largest logit, may be rounding
 _DEAD_SHARE = 0.01
 _LEAST_GAIN = 0.1
 _MISLED_SHARE = 0.25
@@ -41,7 +40,7 @@ def _finite_differences(
     passes: Passes, batch: Batch, threat: Threat, logits: Tensor, gradient: Tensor
 ) -> Iterator[str]:
     """Compare the gradient with what a step of PGD's size does: along it, and at random."""
-    images, resolved = batch.images, _RESOLVED * logits.abs().amax(1)
+    images, resolved = batch.images, ROUNDING * scale(logits)
 
     def changes(start: Tensor, end: Tensor) -> tuple[Tensor, Tensor]:
         """Return the predicted and the true change of the loss, where they are above rounding."""

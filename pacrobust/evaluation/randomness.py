@@ -5,10 +5,10 @@ import random
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from pacrobust.core.source import SplitSource
-from pacrobust.evaluation.shortcuts import ROUNDING
+from pacrobust.evaluation.rounding import differ
 
 _IMAGES = 4
 _PAIRS = 2
@@ -33,12 +33,6 @@ def is_random(network: nn.Module, source: SplitSource) -> bool:
         return True
     draws = before != _global_states(source.device) or _holds_a_generator(network)
     return draws and any(map(varies, range(_PAIRS, _PAIRS_IF_IT_DRAWS)))
-
-
-def differ(first: Tensor, second: Tensor) -> bool:
-    """Say whether two sets of logits differ by more than rounding. NaN equals NaN."""
-    first, second = (each.nan_to_num(0.0, 0.0, 0.0) for each in (first, second))
-    return bool((first - second).abs().max() > ROUNDING * first.abs().max())
 
 
 def _global_states(device: torch.device) -> bytes:

@@ -11,6 +11,7 @@ from pacrobust.core.threat import Threat
 from pacrobust.evaluation import shortcuts
 from pacrobust.evaluation.cpu.batches import cache_sized
 from pacrobust.evaluation.passes import Passes
+from pacrobust.evaluation.rounding import ROUNDING, scale
 from pacrobust.evaluation.verdicts import is_wrong
 
 
@@ -45,7 +46,7 @@ class Search:
         wrong = is_wrong(logits, batch.labels)
         # The search may have stopped where only its own rounding made the answer wrong.
         first, second = logits.topk(2).values.unbind(1)
-        tied = ~wrong & (first - second <= 2 * shortcuts.ROUNDING * logits.abs().amax(1))
+        tied = ~wrong & (first - second <= 2 * ROUNDING * scale(logits))
         if len(rows := tied.nonzero()[:, 0]):
             points, part[rows] = self.points(taken(batch, rows), generator)
             wrong[rows] = is_wrong(self._logits(points), batch.labels[rows])

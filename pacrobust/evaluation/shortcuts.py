@@ -14,9 +14,7 @@ from pacrobust.core.network import Network, logits_of
 from pacrobust.core.readout import Readout
 from pacrobust.evaluation.cpu.batches import cache_sized
 from pacrobust.evaluation.folding import folded
-
-ROUNDING = 1e-4
-"""How far rounding may move a logit, as a share of the largest one."""
+from pacrobust.evaluation.rounding import differ
 
 _GRADIENT_ROUNDING = 1e-2  # rounding can flip a ReLU, which the logits do not feel
 _BATCH_STEP = 8
@@ -146,4 +144,4 @@ def _logits_and_gradient(model: nn.Module, images: Tensor) -> tuple[Tensor, Tens
 
 
 def _same_logits(found: Tensor, expected: Tensor) -> bool:
-    return bool((found - expected).abs().max() <= ROUNDING * expected.abs().max())
+    return bool((found - expected).isfinite().all()) and not differ(expected, found)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from pacrobust.core.batch import Batch
 from pacrobust.evaluation import shortcuts
 from pacrobust.evaluation.passes import Passes
-from pacrobust.evaluation.randomness import differ
+from pacrobust.evaluation.rounding import differ
 
 WRONG, LOSS, CHANCE = range(3)
 """The columns of a verdict. Only a random network's has the last."""

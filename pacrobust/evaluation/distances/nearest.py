@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from pacrobust.core.norms import Norm
 from pacrobust.evaluation.cpu.batches import cache_sized
+from pacrobust.evaluation.rounding import scale
 from pacrobust.evaluation.shortcuts import never_alone
 from pacrobust.evaluation.verdicts import is_wrong
 
@@ -83,8 +84,8 @@ class Nearest:
         lead = (logits.gather(1, targets[:, None]) - logits.gather(1, self.labels[rows, None]))[
             :, 0
         ]
-        scale = logits.detach().abs().amax(1).nan_to_num()
-        return Tangent(shift, lead.detach().nan_to_num(), gradient_of(lead, points), scale)
+        size = scale(logits.detach()).nan_to_num()
+        return Tangent(shift, lead.detach().nan_to_num(), gradient_of(lead, points), size)
 
     @torch.no_grad()
     def logits(self, points: Tensor) -> Tensor:

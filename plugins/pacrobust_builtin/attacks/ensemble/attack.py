@@ -1,5 +1,6 @@
 """Gradient attacks and Square under one adaptive budget."""
 
+import itertools
 from typing import ClassVar
 
 import attrs
@@ -13,8 +14,9 @@ from pacrobust_builtin.attacks.ensemble.batches import TRIAL_PASSES, Filled, lea
 from pacrobust_builtin.attacks.ensemble.ledger import Ledger
 from pacrobust_builtin.attacks.ensemble.search import PARTS, Search
 from pacrobust_builtin.attacks.problem import Problem, WorstCase
+from pacrobust_builtin.attacks.square import SquareSearch
 
-_DEEPENING_STEPS = 20
+_DEEPENING_STEPS, _DEEPENING_QUERIES = 20, 200
 
 
 @attrs.frozen(kw_only=True)
@@ -24,7 +26,7 @@ class Ensemble(pr.Attack):
     supports_l1: ClassVar[bool] = True
 
     passes: int = pr.option(
-        1900, "The most forward passes an image, as a mean over each batch.", at_least=2
+        1900, "The most forward passes an image, as a mean over each batch.", at_least=10
     )
     targets: int = pr.option(9, "Target classes: the likeliest wrong ones.", at_least=1)
 
@@ -61,20 +63,26 @@ class Ensemble(pr.Attack):
     ) -> tuple[Tensor, Tensor]:
         if threat.radius == 0:
             return images.clone(), torch.zeros_like(labels)
+        steps = min(_DEEPENING_STEPS, self.passes // 4)
+        queries = min(_DEEPENING_QUERIES, self.passes // 8)
         least, aside = 1, 0
         if not stop_early:
-            least, aside = least_batch(model, images), TRIAL_PASSES + _DEEPENING_STEPS + 1
+            least, aside = least_batch(model, images), TRIAL_PASSES + steps + 1 + queries
             model = Filled(model, images[:least])
         problem = Problem(model, images, labels, threat, objectives.lead(labels))
         ledger = Ledger(problem, (self.passes - aside) * len(images), self.targets, least)
         Search(ledger, generator).run()
-        return (ledger.points, ledger.finder) if stop_early else _deepened(ledger)
+        points = ledger.points if stop_early else _deepened(ledger, steps, queries, generator)
+        return points, ledger.finder
 
 
-def _deepened(ledger: Ledger) -> tuple[Tensor, Tensor]:
-    """Raise every image's loss from the point found, for a caller that wants more than accuracy."""
+def _deepened(ledger: Ledger, steps: int, queries: int, generator: torch.Generator) -> Tensor:
+    """Raise every image's loss, with gradients and without, for a caller that wants the worst."""
     problem = attrs.evolve(ledger.problem, objective=objectives.log_odds(ledger.problem.labels))
     worst, rows = WorstCase(problem.images), problem.all_rows()
-    for each in adaptive_ascent(problem, ledger.points, rows, _DEEPENING_STEPS, stop_early=False):
+    for each in itertools.chain(
+        adaptive_ascent(problem, ledger.points, rows, steps, stop_early=False),
+        SquareSearch.from_stripes(problem, generator).advance(rows, queries, stop_early=False),
+    ):
         worst.offer(rows, each.points, each.values, each.wrong)
-    return worst.points, ledger.finder
+    return worst.points

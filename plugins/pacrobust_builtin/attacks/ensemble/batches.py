@@ -29,7 +29,7 @@ def least_batch(model: nn.Module, images: Tensor) -> int:
     if not (half := len(images) // 2):
         return 1
     first, again, beside_others = (
-        model(batch)[:half]
+        model(batch)[:half].topk(2).values
         for batch in (images, images, torch.cat([images[:half], 1 - images[half:]]))
     )
     noise = _BEYOND_NOISE * (again - first).norm() + _ROUNDING * first.norm()

@@ -56,6 +56,10 @@ class Ledger:
             if self.passes < batch:
                 return
 
+    def flat(self) -> Tensor:
+        """Say for each image whether it lies on a plateau: no pass has raised any lead."""
+        return (self.reached == self.clean).all(1)
+
     def gaps(self) -> Tensor:
         """Return the lead that each target still lacks, over the lead that attacks have gained.
 

@@ -55,9 +55,11 @@ class Search:
         effort = _L1_EFFORT if ledger.problem.threat.norm == "l1" else _Effort()
         self._ascend(_unbroken(ledger), None, effort.first_steps)
         for targets in ledger.targets.unbind(1):
+            if ledger.passes <= for_square:
+                break
             rows = _unbroken(ledger)
             self._ascend(rows, targets[rows], effort.scouting_steps)
-        if len(flat := _unbroken(ledger, (ledger.reached == ledger.clean).all(1))):
+        if len(flat := _unbroken(ledger, ledger.flat())):
             ledger.follow(_BOUNDARY, from_boundary(ledger, flat))
         self._on_near_targets(effort.short_steps, effort.short_gap, for_square)
         self._restarts(effort, for_square)
@@ -113,7 +115,8 @@ class Search:
                 return
             gain = torch.maximum(search.values - before, _LEAST_GAIN * (search.values - clean))
             need = -search.values / gain.clamp(min=0)  # in rounds
-            rows = rows[((need < _OPTIMISM * (len(_QUERIES) - done)) & ~ledger.broken)[rows]]
+            hopeful = ledger.flat() | (need < _OPTIMISM * (len(_QUERIES) - done))
+            rows = rows[(hopeful & ~ledger.broken)[rows]]
 
 
 def _unbroken(ledger: Ledger, among: Tensor | bool = True) -> Tensor:

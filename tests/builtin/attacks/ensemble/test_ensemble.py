@@ -78,7 +78,7 @@ def test_a_class_that_cross_entropy_overlooks_is_found_by_a_targeted_run():
 
 
 @pytest.mark.parametrize("early", [True, False])
-@pytest.mark.parametrize("budget", [30, 100, 400])
+@pytest.mark.parametrize("budget", [10, 30, 100, 400])
 def test_the_budget_holds_where_nothing_tells_it_to_stop(budget, early):
     noise = torch.Generator().manual_seed(0)
 
@@ -145,3 +145,29 @@ def test_a_score_on_a_cuda_device_is_exact_and_names_the_parts(cuda):
     (outcome,) = score.attacks.values()
     assert np.array_equal(score.robust, robust)
     assert np.array_equal(outcome.broken_by == "", robust)
+
+
+def test_square_keeps_its_share_however_many_targets_there_are():
+    inner, images, labels = linear(100, count=4)
+    model = Function(inner)
+    calls = []
+    model.register_forward_pre_hook(lambda _, x: calls.append(x[0].requires_grad))
+    tiny = pr.Threat(radius=1e-6)
+    attack("ensemble", model, images, labels, tiny, early=True, passes=200, targets=99)
+    assert not any(calls[-50:])
+
+
+def test_square_goes_on_across_a_plateau():
+    def label_only(x):
+        far = (x[:, :, :, :3].amin((1, 2, 3)) > 0.52) & (x[:, :, :, 3:].amax((1, 2, 3)) < 0.48)
+        return torch.stack([~far, far], 1).float()
+
+    images, labels = torch.full((16, 1, 1, 7), 0.5), torch.zeros(16, dtype=torch.long)
+    assert (parts(Function(label_only), images, labels) != "").all()
+
+
+def test_without_gradients_too_the_loss_is_raised_past_the_first_error():
+    model, images, labels = linear(2)
+    points = attack("ensemble", Function(lambda x: model(x).detach()), images, labels, LINF)
+    expected = worst_margin(model, images, labels, LINF)
+    assert (expected - margin(model, points, labels)).median() < 0.05 * expected.std()
