@@ -14,6 +14,7 @@ _STEP = 0.25  # PGD's, as a share of the radius
 _DEAD_SHARE = 0.01
 _LEAST_GAIN = 0.1
 _MISLED_SHARE = 0.25
+_MISSED = 0.8  # honest networks at large radii reach 0.6
 _FEWEST_MISLED = 4
 _FEWEST_DIFFERENCES = 16
 
@@ -63,7 +64,7 @@ def _finite_differences(
     shift = _STEP * (threat.sample(images, generator) - images)
     predicted, true = changes((images - shift).clamp(0, 1), images + shift)
     enough = len(true) >= max(_FEWEST_DIFFERENCES, len(batch) / 2)
-    if enough and (true - predicted).abs().median() > predicted.abs().median():
+    if enough and (true - predicted).abs().median() > _MISSED * predicted.abs().median():
         yield "The input gradient misses most of what a small random step does to the loss."
 
 

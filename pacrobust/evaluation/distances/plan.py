@@ -5,9 +5,9 @@ from torch import Tensor
 
 from pacrobust.core.norms import L1
 from pacrobust.evaluation.distances.blending import blend
+from pacrobust.evaluation.distances.classes import nearest_rivals
 from pacrobust.evaluation.distances.descent import descend, linear_start
 from pacrobust.evaluation.distances.nearest import Nearest
-from pacrobust.evaluation.distances.rivals import nearest_rivals
 
 _FIRST_STEPS = 6
 _TRIAL_STEPS = 12
