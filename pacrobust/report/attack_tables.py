@@ -21,7 +21,7 @@ from pacrobust.report.table import (
     which_run,
     words,
 )
-from pacrobust.report.threats import Comparison
+from pacrobust.report.threats import ThreatBoards
 from pacrobust.results.outcomes import Outcome, Share
 from pacrobust.results.score import Score, broken_counts
 
@@ -103,7 +103,7 @@ def _figures(score: Score) -> Row:
 def _every_board(study: Study) -> Iterator[Board]:
     for board in boards(study):
         yield board
-        if comparison := Comparison.of(board):
+        if comparison := ThreatBoards.of(board):
             yield from (each for each in comparison.columns.values() if each is not board)
 
 

@@ -123,6 +123,11 @@ class Board:
         return cls(caption or Caption(conditions, str(conditions)), entries, field)
 
     @property
+    def size(self) -> tuple[int, int]:
+        """How many of its entries were trained here, and how many it has."""
+        return sum(not entry.is_imported for entry in self.entries), len(self.entries)
+
+    @property
     def weights(self) -> str:
         """The weights that rank it: "best", unless an entry has none and all have "last"."""
         complete = (w for w in WEIGHTS if all(w in entry.scores for entry in self.entries))
@@ -166,8 +171,8 @@ def boards(study: Study) -> list[Board]:
 
 
 def main_board(study: Study) -> Board | None:
-    """Return the board with the most entries, which the report opens with."""
-    return max(boards(study), key=lambda board: len(board.entries), default=None)
+    """Return the board with the most trained entries, which the report opens with."""
+    return max(boards(study), key=lambda board: board.size, default=None)
 
 
 def main_series(study: Study) -> list[Series]:

@@ -42,7 +42,7 @@ class Corrupted:
 
 
 @attrs.frozen(eq=False)
-class Comparison:
+class CorruptionBoard:
     """Entries with the same training data, corruption, options and images."""
 
     caption: str
@@ -64,12 +64,12 @@ class Comparison:
         return max(WEIGHTS, key=lambda w: sum(each.weights == w for each in self.entries))
 
 
-def comparisons(study: Study) -> list[Comparison]:
+def comparisons(study: Study) -> list[CorruptionBoard]:
     """Return every set of comparable entries. The threat that a run trained on plays no part."""
     return study.derived(_comparisons)
 
 
-def _comparisons(study: Study) -> list[Comparison]:
+def _comparisons(study: Study) -> list[CorruptionBoard]:
     sets: dict[tuple[object, object], dict[tuple[Series, str], Corrupted]] = {}
     captions: dict[object, str] = {}
     for series, weights, run, score in _scores(study):
@@ -92,7 +92,7 @@ def _comparisons(study: Study) -> list[Comparison]:
             entry.seeds.append(outcome)
     texts, members = list(captions.values()), [list(each.values()) for each in sets.values()]
     return [
-        Comparison(text + (_distinction(entries[0]) if texts.count(text) > 1 else ""), entries)
+        CorruptionBoard(text + (_distinction(entries[0]) if texts.count(text) > 1 else ""), entries)
         for text, entries in zip(texts, members, strict=True)
     ]
 

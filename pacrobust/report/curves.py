@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pacrobust.report.boards import Board, Standing
 from pacrobust.report.reading import Floats
+from pacrobust.results.curve import Curve
 from pacrobust.results.score import Score
 
 
@@ -14,20 +15,22 @@ class RadiusCurve:
     """One entry's distances in one norm.
 
     Attributes:
-        distances: A row for each seed: 0 if an image is wrong when clean, infinite if unbroken.
+        seeds: Each seed's curve.
         attacked: The final attacks' accuracy in this norm, by radius, as a mean over seeds.
     """
 
     entry: Standing
-    distances: NDArray[np.float32]
+    seeds: list[Curve]
     attacked: dict[float, float]
+
+    @property
+    def distances(self) -> NDArray[np.float32]:
+        """A row for each seed: 0 if an image is wrong when clean, infinite if unbroken."""
+        return np.array([each.distances for each in self.seeds])
 
     def accuracy(self, radii: ArrayLike) -> Floats:
         """Return each seed's share of images that no point within each radius has broken."""
-        # Distances are float32, and one that equals the radius there lies within it.
-        places = np.asarray(radii, np.float32)
-        broken = [np.searchsorted(np.sort(each), places, "right") for each in self.distances]
-        return np.asarray(1 - np.array(broken) / self.distances.shape[1], np.float64)
+        return np.array([each.accuracy(radii) for each in self.seeds])
 
 
 def curves(board: Board, weights: str) -> dict[str, list[RadiusCurve]]:
@@ -35,13 +38,21 @@ def curves(board: Board, weights: str) -> dict[str, list[RadiusCurve]]:
     found: dict[str, list[RadiusCurve]] = {}
     for entry in board.entries:
         seeds = [[*score.by_threat.values()] for score in entry.scores.get(weights, ())]
-        rows = [{s.curve.norm: s.curve.distances for s in seed if s.curve} for seed in seeds]
+        rows = [{s.curve.norm: s.curve for s in seed if s.curve} for seed in seeds]
         for norm in rows[0] if rows else ():
             if all(norm in row for row in rows):
-                distances = np.array([row[norm] for row in rows])
-                curve = RadiusCurve(entry, distances, _attacked(seeds, norm))
+                curve = RadiusCurve(entry, [row[norm] for row in rows], _attacked(seeds, norm))
                 found.setdefault(norm, []).append(curve)
     return found
+
+
+def describe(board: Board, what: str, *, several: bool) -> str:
+    """Caption distances, which the board's threat does not limit; name it only among `several`."""
+    own = board.caption.conditions
+    images = f"{what}, {own.sample[0]} test images"
+    if several:
+        return f"{own.dataset}, {images}; the runs of {board.caption.text}"
+    return board.caption.text.replace(f"{own.threat}, {own.measure}", images)
 
 
 def reach(found: list[RadiusCurve]) -> float:

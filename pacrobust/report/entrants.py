@@ -49,11 +49,16 @@ class Entrant:
 
 @attrs.frozen(eq=False)
 class Field:
-    """Seeds that have all met these attacks under this threat."""
+    """Seeds that have all met these attacks under this threat.
+
+    Attributes:
+        guests: Weights from elsewhere that have met not this threat but another of these seeds'.
+    """
 
     threat: str
     attacks: list[str]
     entrants: list[Entrant]
+    guests: list[Entrant] = attrs.Factory(list)
 
     @classmethod
     def around(cls, threat: str, attack: str, among: Iterable[Entrant]) -> "Field":
@@ -75,16 +80,38 @@ class Field:
 def fields(series: Iterable[Series]) -> Iterator[Field]:
     """Put every scored seed into a field, making each field as large as it can be."""
     for entrants in _by_data(list(_entrants(series))):
-        yield from cover(entrants)
+        for field in cover(entrants):
+            yield attrs.evolve(field, guests=_guests(field, entrants))
 
 
 def cover(entrants: list[Entrant], threat: str | None = None) -> Iterator[Field]:
     """Yield fields until each seed is in one; with a `threat`, each that has met it."""
     waiting = [each for each in entrants if threat is None or threat in each.met]
+    threats = {threat}
     while waiting:
-        field = Field.around(*_most_met(waiting, threat), entrants)
+        chosen, attack = _most_met(waiting, threat)
+        # Weights from elsewhere never put the trained runs on a board under a further threat.
+        if _trained(waiting):
+            threats.add(chosen)
+        among = entrants if chosen in threats else [e for e in entrants if e.run.is_imported]
+        field = Field.around(chosen, attack, among)
         waiting = [each for each in waiting if each not in field.entrants]
         yield field
+
+
+def deciding(entrants: list[Entrant]) -> list[Entrant]:
+    """Return those whose threats count: the trained seeds, if there are any."""
+    return _trained(entrants) or entrants
+
+
+def _trained(entrants: list[Entrant]) -> list[Entrant]:
+    return [each for each in entrants if not each.run.is_imported]
+
+
+def _guests(field: Field, entrants: list[Entrant]) -> list[Entrant]:
+    met = {threat for each in _trained(field.entrants) for threat in each.met}
+    outside = (each for each in entrants if each.run.is_imported and field.threat not in each.met)
+    return [each for each in outside if met & each.met.keys()]
 
 
 def _entrants(series: Iterable[Series]) -> Iterator[Entrant]:
@@ -111,17 +138,25 @@ def _by_data(entrants: list[Entrant]) -> list[list[Entrant]]:
 
 
 def _most_met(entrants: list[Entrant], only: str | None) -> tuple[str, str]:
-    """Among equals, prefer the threat that all were trained at, and then the first listed."""
-    met = (item for each in entrants for item in each.met.items() if only in (None, item[0]))
-    counts = collections.Counter((threat, key) for threat, keys in met for key in keys)
-    trained = {reading.threat_of(each.run) for each in entrants if not each.run.is_imported}
-    listed = _listed(entrants[0].run)
+    """Choose a threat and an attack by the trained seeds.
 
-    def merit(pair: tuple[str, str]) -> tuple[int, bool, int]:
+    Among equals, prefer the threat that all were trained at, then the first listed, and then the
+    attack that most weights from elsewhere have met too.
+    """
+    counts, everyone = _counts(deciding(entrants), only), _counts(entrants, only)
+    trained = {reading.threat_of(each.run) for each in _trained(entrants)}
+    order = [*_listed(entrants[0].run), *(threat for threat, _ in counts)]
+
+    def merit(pair: tuple[str, str]) -> tuple[int, bool, int, int]:
         threat = pair[0]
-        return counts[pair], trained == {threat}, -[*listed, threat].index(threat)
+        return counts[pair], trained == {threat}, -order.index(threat), everyone[pair]
 
     return max(counts, key=merit)
+
+
+def _counts(entrants: list[Entrant], only: str | None) -> collections.Counter[tuple[str, str]]:
+    met = (item for each in entrants for item in each.met.items() if only in (None, item[0]))
+    return collections.Counter((threat, key) for threat, keys in met for key in keys)
 
 
 def _listed(run: Run) -> list[str]:

@@ -14,11 +14,22 @@ _NAMED = 2
 
 @attrs.frozen(eq=False)
 class _Fit:
-    """A series' losses, with its best minus its last robust accuracy if it has both."""
+    """A series' losses, with its best minus its last robust accuracy on a board if it has both."""
 
     series: Series
     curves: LossCurves
     decline: Difference | None
+    board: Board | None
+
+    @property
+    def fall(self) -> str:
+        """Say what it loses, and under which threat if that is not the one of its losses."""
+        under = f" under {self.board.field.threat}" if self.board and self.under else ""
+        return f"loses {self.loses:.1f} points from best to last{under}"
+
+    @property
+    def under(self) -> str:
+        return _under_own(self.series, self.board)
 
     @property
     def loses(self) -> float:
@@ -38,7 +49,7 @@ def sentences(study: Study) -> list[str]:
     members, board = main_series(study), main_board(study)
     declines = {entry.series: each for entry, each in board.declines.items()} if board else {}
     fits = [
-        _Fit(series, curves, declines.get(series))
+        _Fit(series, curves, declines.get(series), board)
         for series in members
         if (curves := LossCurves.of(series)) and len(curves.epochs) > 1
     ]
@@ -48,10 +59,16 @@ def sentences(study: Study) -> list[str]:
         _winner(study, board) if members else "",
         _onset(worst, fits) if worst else _no_onset(fits),
         _curvature(worst, fits) if worst else "",
-        _growth(study, worst, members),
+        _growth(study, worst, members, board),
         _advice(study, worst, board),
     ]
     return [sentence for sentence in said if sentence]
+
+
+def _under_own(series: Series, board: Board | None) -> str:
+    """Name the threat of a series' epochs and probes, unless it is the board's."""
+    threat = reading.threat_of(series.lead)
+    return f" under {threat}" if board and threat != board.field.threat else ""
 
 
 def _winner(study: Study, board: Board | None) -> str:
@@ -61,7 +78,9 @@ def _winner(study: Study, board: Board | None) -> str:
     if not leaders:
         return "No attack has been run, so there is no robust accuracy."
     count, text = len(boards(study)), "; ".join(leaders)
-    where = f"in the largest of {count} sets of comparable runs, " if count > 1 else ""
+    largest = all(len(each.entries) <= len(board.entries) for each in boards(study))
+    which = "the largest" if largest else "one"
+    where = f"in {which} of {count} sets of comparable runs, " if count > 1 else ""
     if any(reading.trained_at(entry.runs[0]) != board.field.threat for entry in board.entries):
         where += f"under {board.field.threat}, "
     return f"{(where + text)[0].upper()}{(where + text)[1:]}."
@@ -96,10 +115,10 @@ def _onset(worst: _Fit, fits: list[_Fit]) -> str:
     epoch = int(curves.epochs[curves.lowest])
     text = (
         f"{series.name} overfits from epoch {epoch}{onset.place(series, epoch)}: its test robust "
-        f"loss rises from {curves.low:.2f} to {curves.end:.2f}"
+        f"loss{worst.under} rises from {curves.low:.2f} to {curves.end:.2f}"
     )
     text += " since its scoring changed" if reading.changes(series.lead.epochs) else ""
-    text += f", and it loses {worst.loses:.1f} points from best to last" if worst.loses else ""
+    text += f", and it {worst.fall}" if worst.loses else ""
     others = [each for each in fits if each is not worst]
     also = [each for each in others if each.curves.onset is not None or each.loses]
     if also:
@@ -115,9 +134,10 @@ def _no_onset(fits: list[_Fit]) -> str:
     if not fits:
         return ""
     text = f"No run's latest test robust loss is over {NOTABLE_RISE:.0%} above its lowest"
+    text += " under its own threat" * any(each.under for each in fits)
     most = max(fits, key=lambda each: each.loses)
     if most.loses:
-        return f"{text}, yet {most.series.name} loses {most.loses:.1f} points from best to last."
+        return f"{text}, yet {most.series.name} {most.fall}."
     return f"{text}, so none shows overfitting."
 
 
@@ -134,22 +154,24 @@ def _curvature(worst: _Fit, fits: list[_Fit]) -> str:
         return ""
     text = (
         f"Between the nearest probes, at epochs {span.epochs[0]} and {span.epochs[1]}, the top "
-        f"Hessian eigenvalue λ₁ of {worst.series.name} goes {span.curvature}"
+        f"Hessian eigenvalue λ₁ of {worst.series.name}{worst.under} goes {span.curvature}"
     )
     for series in (f.series for f in fits if f.curves.onset is None and not f.series.averaged):
         other = ProbeSpan.of(series, start)
         alike = other and other.last[0].settings == span.last[0].settings
+        alike = alike and reading.threat_of(series.lead) == reading.threat_of(worst.series.lead)
         if other and alike and other.epochs == span.epochs and other.curvature:
             return f"{text}, and that of {series.name} {other.curvature}."
     return f"{text}."
 
 
-def _growth(study: Study, worst: _Fit | None, members: list[Series]) -> str:
+def _growth(study: Study, worst: _Fit | None, members: list[Series], board: Board | None) -> str:
     found = [each for _, alike in growth.splits(study) for each in alike if each.series in members]
     if not found:
         return ""
     each = max(found, key=lambda g: (bool(worst and g.series is worst.series), g.mean("rise")))
-    return f"The gap between {each.series.name}'s held-out and training loss {each.clause}."
+    under = _under_own(each.series, board)
+    return f"The gap between {each.series.name}'s held-out and training loss{under} {each.clause}."
 
 
 def _advice(study: Study, worst: _Fit | None, board: Board | None) -> str:

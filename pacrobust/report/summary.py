@@ -9,17 +9,18 @@ from pacrobust.report.conditions import Caption, Conditions, grouped
 from pacrobust.report.formats import grid
 from pacrobust.report.study import Series, variants
 from pacrobust.report.table import Row, Table, headed, number, printable, whole, words
-from pacrobust.report.threats import Comparison, how_to_meet
+from pacrobust.report.threats import ThreatBoards, how_to_meet
 from pacrobust.results.run import Run
 from pacrobust.results.score import Score
 
-_HEADINGS = ["run", "seed", "clean", "best", "at", "last", "gap", "loss gap"]
-_HEADINGS += ["λ₁", "Σλσ²", "−Σlnσ²", "net"]
+_FINAL = ["clean", "best", "at", "last", "gap"]
+_OWN = ["loss gap", "λ₁", "Σλσ²", "−Σlnσ²", "net"]
 _LEGEND = (
     "clean: accuracy of the last weights. best, last: robust accuracy, with `best` chosen on\n"
     "validation images at epoch `at`. gap: best − last. All are in percent. loss gap: robust loss\n"
-    "on test images minus that on training images, at the end. λ₁ and the two bound terms, which\n"
-    "are not a bound, come from the last probe. net: −Σlnσ² net of the learning rate."
+    "on test images minus that on training images, at the end, under the attack that monitors\n"
+    "training. λ₁ and the two bound terms, which are not a bound, come from the last probe.\n"
+    "net: −Σlnσ² net of the learning rate."
 )
 
 
@@ -32,12 +33,12 @@ def summarize(runs: Iterable[Run]) -> str:
     parts = [(board.caption, board.entries) for board in found]
     parts += [(c, [Standing(s, s.runs, {}, {}) for s in alike]) for c, alike in rest.items()]
     texts = [_part(*part) for part in parts]
-    texts += [_threats(each) for board in found if (each := Comparison.of(board))]
+    texts += [_threats(each) for board in found if (each := ThreatBoards.of(board))]
     return "\n\n".join(filter(None, [*texts, how_to_meet(found), _LEGEND]))
 
 
 def _part(title: Caption, entries: list[Standing]) -> str:
-    caption, seeds = title.text, [entry.series for entry in entries]
+    seeds = [entry.series for entry in entries]
     probed = [each for each in seeds if each.lead.probes.rows and not each.averaged]
     last = {each: modes.spectra(each.lead)[-1] for each in probed}
     top = min((probe.modes for probe in last.values()), default=0)
@@ -52,14 +53,26 @@ def _part(title: Caption, entries: list[Standing]) -> str:
         rows.append(row)
         lines += [f"{series.name}, seed {run.seed}: {remark}" for remark in remarks]
     lines += _estimated(probed)
-    headings = [*_HEADINGS[:2], *_threat_headings(rows, title.conditions), *_HEADINGS[2:]]
+    top_modes = f", top {reading.counted(top, 'mode')}" if top else ""
+    elsewhere = any(row["trained at"].text != title.conditions.threat for row in rows)
+    place = ["run", "seed", *["trained at"] * elsewhere]
+    own = [row for row, each in zip(rows, seeds, strict=True) if not each.lead.is_imported]
+    if all(row["trained at"].text == title.conditions.threat for row in own):
+        tables = [_text(title.text + top_modes, place + _FINAL + _OWN, rows)]
+    else:  # the epochs and probes are not under the threat of the final scores
+        tables = [
+            _text(title.text, place + _FINAL, rows),
+            _text(f"Under the threat that each was trained at{top_modes}", place + _OWN, own),
+        ]
+    return "\n".join(["\n\n".join(tables), *map(printable, lines)])
+
+
+def _text(caption: str, headings: list[str], rows: list[Row]) -> str:
     table = Table(title="", headings=headed(*headings), rows=rows)
-    caption += f", top {reading.counted(top, 'mode')}" if top else ""
-    body = grid(table.shown(), "simple", lambda text, _: text)
-    return "\n".join([printable(caption), body, *map(printable, lines)])
+    return f"{printable(caption)}\n{grid(table.shown(), 'simple', lambda text, _: text)}"
 
 
-def _threats(comparison: Comparison) -> str:
+def _threats(comparison: ThreatBoards) -> str:
     table = comparison.table(by_seed=True)
     shown = table.shown()
     body = grid(shown, "simple", lambda text, mark: f"{text} [{mark}]" if mark else text)
@@ -79,10 +92,6 @@ def _estimated(seeds: list[Series]) -> list[str]:
         whose = "" if len(alike) == len(seeds) else f" for {names}"
         lines.append(f"The estimated bound{whose} is {span}: {verdict}.")
     return lines
-
-
-def _threat_headings(rows: list[Row], conditions: Conditions) -> list[str]:
-    return ["trained at"] * any(row["trained at"].text != conditions.threat for row in rows)
 
 
 def _scores(entry: Standing) -> Row:

@@ -8,7 +8,7 @@ import attrs
 from pacrobust.report import reading
 from pacrobust.report.boards import WEIGHTS, Board, Standing
 from pacrobust.report.conditions import Caption
-from pacrobust.report.entrants import cover
+from pacrobust.report.entrants import cover, deciding
 from pacrobust.report.table import SEEDS, Cell, Row, Table, headed, pooled, whole, words
 from pacrobust.results.score import Score
 
@@ -19,14 +19,14 @@ TRAINED_AT = (
 
 
 @attrs.frozen(eq=False, slots=False)
-class Comparison:
+class ThreatBoards:
     """A board, and by their headings the boards of its seeds under each threat."""
 
     main: Board
     columns: dict[str, Board]
 
     @classmethod
-    def of(cls, board: Board) -> "Comparison | None":
+    def of(cls, board: Board) -> "ThreatBoards | None":
         """Return `None` if the board's runs have met no other threat."""
         entrants, columns = board.field.entrants, {}
         balls = {
@@ -38,16 +38,28 @@ class Comparison:
         }
         for threat in sorted(balls, key=balls.__getitem__):
             own = threat == board.field.threat
-            found = [board] if own else map(Board.of, cover(entrants, threat))
+            found = (
+                [board] if own else map(Board.of, cover([*entrants, *board.field.guests], threat))
+            )
             for number, each in enumerate(found, start=1):  # several, if no attack is common
                 columns[threat if number == 1 else f"{threat} ({number})"] = each
         return cls(board, columns) if len(columns) > 1 else None
 
     @functools.cached_property
     def shared(self) -> list[str]:
-        """The threats under which every seed has a figure."""
-        seeds = self.main.field.entrants
-        return [name for name, board in self.columns.items() if board.field.entrants == seeds]
+        """The threats under which every trained seed has a figure."""
+        seeds = set(deciding(self.main.field.entrants))
+        return [
+            name
+            for name, board in self.columns.items()
+            if name == board.field.threat and seeds <= set(board.field.entrants)
+        ]
+
+    @property
+    def guests(self) -> list[Standing]:
+        """The weights from elsewhere that are in some column, but not on the main board."""
+        found = {e.series: e for board in self.columns.values() for e in board.entries}
+        return [found[each.series] for each in self.main.field.guests if each.series in found]
 
     @functools.cached_property
     def union(self) -> Board | None:
@@ -63,7 +75,7 @@ class Comparison:
             if len(measures) == 1
             else f"each threat's attacks, {own.sample[0]} test images",
         )
-        entries = [self._united(entry) for entry in self.main.entries]
+        entries = [united for entry in self.main.entries if (united := self._united(entry))]
         return Board(Caption(conditions, str(conditions)), entries, self.main.field)
 
     @property
@@ -79,6 +91,8 @@ class Comparison:
             for threat, board in self.columns.items()
             if board.caption.conditions.attacks != own.attacks
         ]
+        unlike += [f"; {self.union.caption.conditions.threat}"] if self.union else []
+        entries = main.entries if by_seed else main.ranked(main.weights)
         union = f" union: robust under all of {reading.listed(self.shared)}, image by image."
         headings = headed("run", *["seed"] * by_seed) | {"trained_at": "trained at"}
         return Table(
@@ -90,7 +104,7 @@ class Comparison:
             | ({"union": self._union_heading} if self.union else {}),
             rows=[
                 self._row(entry, weights)
-                for entry in (main.entries if by_seed else main.ranked(main.weights))
+                for entry in [*entries, *self.guests]
                 for weights in (["last"] if entry.is_imported else WEIGHTS)
                 if weights in entry.scores
             ],
@@ -109,17 +123,13 @@ class Comparison:
             "weights": words("given" if entry.is_imported else weights),
             "clean": pooled((score.clean_accuracy for score in entry.scores[weights]), ".1%"),
         }
-        row |= {name: _cell(self._under(name, entry), weights, entry) for name in self.columns}
-        if self.union:
-            united = self.union.entries[self.main.entries.index(entry)]
-            row["union"] = _cell(united, weights, entry)
-        return row
+        boards = self.columns | ({"union": self.union} if self.union else {})
+        return row | {name: _cell(_on(b, entry), weights, entry) for name, b in boards.items()}
 
-    def _under(self, threat: str, entry: Standing) -> Standing | None:
-        return next((e for e in self.columns[threat].entries if e.series is entry.series), None)
-
-    def _united(self, entry: Standing) -> Standing:
-        parts = [each for threat in self.shared if (each := self._under(threat, entry))]
+    def _united(self, entry: Standing) -> Standing | None:
+        parts = [each for threat in self.shared if (each := _on(self.columns[threat], entry))]
+        if len(parts) < len(self.shared):
+            return None
         held = [w for w in WEIGHTS if all(w in part.scores for part in parts)]
         return attrs.evolve(
             entry,
@@ -137,11 +147,20 @@ def how_to_meet(boards: list[Board]) -> str:
         if same and lead.images == other.images and ours.threat != theirs.threat:
             views = (first.field.view(score) for score in lead.scores.values())
             flag = f"{next(filter(None, views)).norm}:{ours.threat.split()[-1]}"
+            if other.run.is_imported:
+                return (
+                    f"To rank {other.series.name} with the others, evaluate its file again with "
+                    f"`--threat {flag}` and the same --out and --name."
+                )
             return (
                 "To rank runs of different threats together, score them all under one: list it in "
                 f"evaluate.threats, or run `pacrobust evaluate DIR --threat {flag} --save`."
             )
     return ""
+
+
+def _on(board: Board, entry: Standing) -> Standing | None:
+    return next((each for each in board.entries if each.series is entry.series), None)
 
 
 def _joined(threats: list[list[Score]]) -> list[Score]:

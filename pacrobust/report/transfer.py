@@ -16,7 +16,7 @@ from pacrobust.results.transfer import TransferOutcome
 
 
 @attrs.frozen(eq=False, slots=False)
-class Target:
+class TransferRow:
     """One seed's row."""
 
     run: Run
@@ -39,10 +39,10 @@ class Target:
 
 
 @attrs.frozen(eq=False, slots=False)
-class Matrix:
+class PooledTransfer:
     """Series that met each other's points on the same test images, with one attack and threat."""
 
-    targets: dict[Series, list[Target]]
+    targets: dict[Series, list[TransferRow]]
     conditions: str
 
     def cell(self, source: Series, target: Series) -> list[float]:
@@ -56,7 +56,7 @@ class Matrix:
         seeds = self.targets[series]
         return self._means(series, [[s for s in seeds if s is not each] for each in seeds])
 
-    def _means(self, target: Series, sources: list[list[Target]]) -> list[float]:
+    def _means(self, target: Series, sources: list[list[TransferRow]]) -> list[float]:
         """A mean is NaN until the seed has met all of its sources."""
         means = []
         for seed, others in zip(self.targets[target], sources, strict=True):
@@ -65,7 +65,7 @@ class Matrix:
         return means
 
 
-def matrices(study: Study) -> list[Matrix]:
+def matrices(study: Study) -> list[PooledTransfer]:
     """Return every matrix that these runs hold."""
     return study.derived(_matrices)
 
@@ -75,26 +75,28 @@ def warnings(study: Study) -> list[str]:
     return study.derived(_warnings)
 
 
-def _matrices(study: Study) -> list[Matrix]:
-    found: dict[object, dict[Series, list[Target]]] = {}
+def _matrices(study: Study) -> list[PooledTransfer]:
+    found: dict[object, dict[Series, list[TransferRow]]] = {}
     for series in study.series:
         for target in _targets(series):
             images = reading.lookup(target.run.provenance, "fingerprints.test")
             found.setdefault((images, target.row.setting), {}).setdefault(series, []).append(target)
-    return [Matrix(each, _conditions(next(iter(each.values()))[0])) for each in found.values()]
+    return [
+        PooledTransfer(each, _conditions(next(iter(each.values()))[0])) for each in found.values()
+    ]
 
 
-def _targets(series: Series) -> Iterator[Target]:
+def _targets(series: Series) -> Iterator[TransferRow]:
     for run in series.runs:
         for weights in ("best", "last"):
             score = series.score(run, weights)
             # Where `best` is the last epoch, one score holds the rows of both.
             for row in score.transfer.values() if score else ():
                 if score and row.weights.removesuffix("_ema") == weights:
-                    yield Target(run, score, row)
+                    yield TransferRow(run, score, row)
 
 
-def _conditions(target: Target) -> str:
+def _conditions(target: TransferRow) -> str:
     row, dataset = target.row, reading.name_in(target.run.config.get("dataset"))
     return (
         f"{dataset}, {describe_threat(row.norm, row.radius)}, "

@@ -2,6 +2,7 @@
 
 import json
 
+import attrs
 import numpy as np
 
 from pacrobust.report import contents
@@ -138,6 +139,31 @@ def make_run(
                 run.evaluation[weights + suffix] = score(robust, **scoring)
                 run.best_epochs |= {weights + suffix: half} if weights == "best" else {}
     return run
+
+
+def also(run, norm, radius, robust, **more):
+    """Add a final score under a further threat."""
+    for each in run.evaluation.values():
+        other = attrs.evolve(score(robust, radius=radius, pr=False, **more), norm=norm)
+        each.threats[other.threat] = other
+    return run
+
+
+def imported(name, robust, norm="linf", radius=8 / 255):
+    run = make_run(name, done=0)
+    run.status, run.provenance["imported"] = "finished", True
+    run.config["threat"] = {"norm": norm, "radius": radius}
+    run.evaluation["last"] = attrs.evolve(score(robust, radius=radius), norm=norm)
+    return run
+
+
+def at_two_radii():
+    """They meet under L∞ 0.1 alone, where `small` falls from 150 to 110 images."""
+    small = also(make_run("small", radius=0.05), "linf", 0.1, 150)
+    small.evaluation["last"].threats["L∞ 0.1"] = score(110, radius=0.1)
+    large = make_run("large", radius=0.1, best=100)
+    large.epochs["test_robust_loss"][:] = 1
+    return small, large
 
 
 def extended(run, cells):

@@ -7,7 +7,15 @@ import pytest
 from pacrobust.report import contents, opening
 from pacrobust.report.figures import overlay
 from pacrobust.report.study import Study
-from tests.report.synthetic import alone, awkward, certified, grown, make_run
+from tests.report.synthetic import (
+    alone,
+    at_two_radii,
+    awkward,
+    certified,
+    grown,
+    imported,
+    make_run,
+)
 
 
 def said(*runs):
@@ -77,6 +85,24 @@ def test_of_several_sets_the_largest_opens_and_says_so():
     assert "odd" not in " ".join(said(*runs))
     assert [row["run"].text for row in contents.leaderboard(study).rows] == ["a", "b"]
     assert [plot.opens for plot in overlay.scores(study)] == [False, True]
+
+
+def test_each_figure_names_its_threat_when_runs_were_trained_at_others():
+    small, large = at_two_radii()
+    winner, onset, curvature, growth, _ = said(grown(small), large)
+    assert winner.startswith("Under L∞ 0.1, at the last epoch, small")
+    assert "loss under L∞ 0.05 rises from 1.00" in onset
+    assert "loses 20.0 points from best to last under L∞ 0.1" in onset
+    assert "small under L∞ 0.05 goes" in curvature
+    assert "large" not in curvature
+    assert "training loss under L∞ 0.05" in growth
+    assert "L∞" not in " ".join(said(grown(make_run("a")), make_run("b")))
+
+
+def test_a_board_of_imports_speaks_of_no_epoch():
+    (winner,) = said(imported("x", 160), imported("y", 100))
+    assert "as they were saved, x is the most robust (80.0%" in winner
+    assert "epoch" not in winner
 
 
 def test_any_runs_get_at_most_five_sentences_without_a_missing_number():

@@ -6,17 +6,22 @@ import attrs
 import numpy as np
 import pytest
 
+from pacrobust.report import contents
+from pacrobust.report.study import Study
 from pacrobust.report.summary import summarize
-from tests.report.synthetic import PGD, answer, flags, make_run, records, score, tables
+from tests.report.synthetic import (
+    PGD,
+    also,
+    answer,
+    flags,
+    imported,
+    make_run,
+    records,
+    score,
+    tables,
+)
 
 STRONG = {"name": "ensemble"}
-
-
-def also(run, norm, radius, robust, **more):
-    for each in run.evaluation.values():
-        other = attrs.evolve(score(robust, radius=radius, pr=False, **more), norm=norm)
-        each.threats[other.threat] = other
-    return run
 
 
 def attacked(run, robust):
@@ -81,6 +86,31 @@ def test_a_threat_that_only_some_have_met_is_shown_but_not_united():
     assert (rows["a"]["L2 0.5"], rows["b"]["L2 0.5 (2)"]) == (0.1, 0.15)
     assert "without seed 1" in rows["a"]["notes"]
     assert "union" not in rows["a"]
+
+
+def in_two_norms():
+    return [also(make_run(name), "l2", 0.5, range(50, 170)) for name in "ab"]
+
+
+def test_imports_under_a_further_threat_leave_the_board_and_its_union_as_they_are():
+    runs = [*in_two_norms(), *(imported(name, 160, "l2", 0.5) for name in "xyz")]
+    board = contents.leaderboard(Study.of(runs))
+    assert "L∞ 8/255" in board.conditions
+    assert [row["run"] for row in board.records()] == ["a", "b"]
+    assert [row["run"] for row in records("leaderboard", *runs)] == list("abxyz")
+    rows = {row["run"]: row for row in records("threats", *runs)}
+    figures = [[rows[name][key] for key in ("L∞ 8/255", "L2 0.5", "union")] for name in "ax"]
+    assert figures == [[0.5, 0.6, 0.25], [None, 0.8, None]]
+    assert ("x", "a") in {(r["first"], r["second"]) for r in records("paired-threats", *runs)}
+    assert "evaluate its file again with `--threat linf:8/255`" in summarize(runs)
+
+
+def test_an_import_on_the_board_that_lacks_a_threat_is_left_out_of_the_union():
+    runs = [*in_two_norms(), imported("x", 160)]
+    assert [row["run"] for row in records("leaderboard", *runs)] == list("xab")
+    rows = {row["run"]: row for row in records("threats", *runs)}
+    assert (rows["a"]["union"], rows["x"]["L∞ 8/255"], rows["x"]["union"]) == (0.25, 0.8, None)
+    assert "and L2 0.5, a has the most, 35.0%" in answer(*runs)
 
 
 def test_each_part_of_an_ensemble_is_counted():

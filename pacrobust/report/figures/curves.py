@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from pacrobust.config.norms import norm_symbol
 from pacrobust.report.boards import Board, Standing, boards
-from pacrobust.report.curves import RadiusCurve, curves, reach
+from pacrobust.report.curves import RadiusCurve, curves, describe, reach
 from pacrobust.report.figures import leading
 from pacrobust.report.figures.canvas import COLUMN, GREY, PAGE, Key, Plot, line_style, panels
 from pacrobust.report.pr import PrPoint, PrSetting, pr_points
@@ -43,12 +43,14 @@ def plots(study: Study) -> Iterator[Plot]:
         named, which = leading.entries(board, {c.entry for panel in found for c in panel.curves})
         seeded = any(len(entry.runs) > 1 for entry in named)
         noise = "".join(f" PR: {panel.setting}." for panel in found if panel.setting)
+        norms = " and ".join(norm_symbol(panel.norm) for panel in found)
+        setting = describe(board, f"{norms} distances", several=len(boards(study)) > 1)
         yield Plot(
             name="accuracy-against-radius",
             caption="Robust accuracy against the radius."
             + " Dotted: mean PR, the accuracy under random noise of that radius, over all images."
             * bool(noise),
-            conditions=f"{board.caption.text}; {board.weights} weights{which}"
+            conditions=f"{setting}; {board.weights} weights{which}"
             f"{' in colour' * bool(which)}.{' Bands span the seeds.' * seeded}{noise}",
             size=(COLUMN if len(found) == 1 else PAGE, 2.4),
             draw=functools.partial(_draw, found, named),

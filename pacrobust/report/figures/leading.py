@@ -9,7 +9,7 @@ from pacrobust.report.study import Study
 
 def largest_first(study: Study) -> list[Board]:
     """Return the boards, from the one that the report opens with."""
-    return sorted(boards(study), key=lambda board: -len(board.entries))
+    return sorted(boards(study), key=lambda board: board.size, reverse=True)
 
 
 def entries(board: Board, among: Container[Standing]) -> tuple[list[Standing], str]:

@@ -9,7 +9,7 @@ from matplotlib.patches import Rectangle
 
 from pacrobust.report.figures.canvas import COLUMN, PAGE, RED, Key, Plot, panels, shortened
 from pacrobust.report.study import Study
-from pacrobust.report.transfer import Matrix, matrices
+from pacrobust.report.transfer import PooledTransfer, matrices
 
 _MOST_IN_A_COLUMN, _MOST_WITH_NUMBERS, _MOST_NAMED = 4, 16, 50
 
@@ -32,7 +32,7 @@ def plots(study: Study) -> Iterator[Plot]:
         )
 
 
-def _draw(matrix: Matrix, figure: Figure) -> list[Key]:
+def _draw(matrix: PooledTransfer, figure: Figure) -> list[Key]:
     (axes,), runs = panels(figure), list(matrix.targets)
     cells = [[matrix.cell(source, target) for source in runs] for target in runs]
     values = 100 * np.array([np.mean(row, axis=1) for row in cells])

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 
-import attrs
 import numpy as np
 
 from pacrobust.report import significance
 from pacrobust.report.branches import Branch, branches, score
 from pacrobust.report.conditions import Conditions, grouped
+from pacrobust.report.entrants import Entrant, cover
 from pacrobust.report.figures import branches as figures
 from pacrobust.report.section import Listing, Section
 from pacrobust.report.significance import Difference
@@ -26,7 +26,6 @@ from pacrobust.report.table import (
     words,
 )
 from pacrobust.results.run import Run
-from pacrobust.results.score import Score
 
 _LOSSES = {"test_robust_loss": "test_loss", "train_robust_loss": "train_loss", "gap": "gap"}
 _UNFINISHED = "it or its parent has not finished"
@@ -59,23 +58,23 @@ def _finished(branch: Branch) -> list[tuple[Run, Run]]:
 
 
 def _accuracy(branch: Branch) -> Difference | None:
+    """Compare under the parent's threat, on the attacks that all have met there."""
     pairs = _finished(branch)
-    last = [(run, run.evaluation.get("last")) for pair in pairs for run in pair]
-    scores = [(run, each) for run, each in last if each and each.attacks]
-    if len(scores) < len(last) or not scores:
+    entrants = [
+        Entrant(series, run, {"last": run.evaluation["last"]})
+        for pair in pairs
+        for series, run in zip((branch.series, branch.parent), pair, strict=True)
+        if "last" in run.evaluation
+    ]
+    if not pairs or len(entrants) < 2 * len(pairs):
         return None
-    # An attack that was saved to one run alone does not part it from the others.
-    shared = set.intersection(*({o.attack for o in each.attacks.values()} for _, each in scores))
-    scores = [(run, _only(each, shared)) for run, each in scores]
-    if not shared or len({Conditions.of_score(*each) for each in scores}) != 1:
+    if (field := next(cover(entrants, entrants[1].score.threat), None)) is None:
+        return None
+    scores = [(e.run, view) for e in entrants if (view := field.view(e.score)) and view.attacks]
+    if len(scores) < len(entrants) or len({Conditions.of_score(*each) for each in scores}) != 1:
         return None
     robust = np.array([each.robust for _, each in scores])
     return significance.compare(robust[0::2], robust[1::2], same_seeds=True)
-
-
-def _only(held: Score, attacks: set[str]) -> Score:
-    kept = {label: each for label, each in held.attacks.items() if each.attack in attacks}
-    return attrs.evolve(held, attacks=kept)
 
 
 def _row(branch: Branch, accuracy: Difference | None) -> Row:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pacrobust.config.norms import norm_symbol
 from pacrobust.report.boards import WEIGHTS, boards
-from pacrobust.report.curves import RadiusCurve, curves, reach
+from pacrobust.report.curves import RadiusCurve, curves, describe, reach
 from pacrobust.report.figures import curves as figures
 from pacrobust.report.section import Listing, Section
 from pacrobust.report.study import Study
@@ -18,6 +18,7 @@ _UNBROKEN = "no adversarial point was found for half of the images"
 
 
 def _tables(study: Study) -> Iterator[Table]:
+    several = len(boards(study)) > 1
     for board in boards(study):
         by_weights = {weights: curves(board, weights) for weights in WEIGHTS}
         for norm in dict.fromkeys(norm for each in by_weights.values() for norm in each):
@@ -25,7 +26,7 @@ def _tables(study: Study) -> Iterator[Table]:
             radii = _radii(norm, [curve for _, curve in found])
             yield Table(
                 title=f"Smallest adversarial distances in {norm_symbol(norm)}",
-                conditions=board.caption.text,
+                conditions=describe(board, f"{norm_symbol(norm)} distances", several=several),
                 legend="median: over all test images, with 0 for one that is wrong when clean. "
                 "Then robust accuracy at each radius, and the share of images for which no point "
                 f"was found, in percent. {SEEDS}",

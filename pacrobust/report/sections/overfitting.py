@@ -18,22 +18,26 @@ from pacrobust.report.table import SEEDS, Row, Table, headed, number, pooled, wh
 
 def _answer(study: Study) -> Iterator[str]:
     for series in study.series:
-        if said := [text for text in (_loss(series), *_accuracy(study, series)) if text]:
+        own = reading.threat_of(series.lead)
+        threats = {b.field.threat for b in boards(study) for e in b.entries if e.series is series}
+        loss = _loss(series, f" under {own}" if threats - {own} else "")
+        if said := [text for text in (loss, *_accuracy(study, series)) if text]:
             partial = f" ({series.left_out})" if series.left_out else ""
             yield f"{series.name}{partial}: {' '.join(said)}"
 
 
-def _loss(series: Series) -> str:
+def _loss(series: Series, under: str) -> str:
     curves = LossCurves.of(series)
     if curves is None or len(curves.epochs) < 2:
         return ""
     low, end, start = curves.low, curves.end, curves.onset
     when = "at the end" if series.lead.status == "finished" else f"at epoch {curves.epochs[-1]:.0f}"
     if start is not None:
-        text = f"test robust loss rises from {low:.2f} at epoch {start}{place(series, start)} to "
-        text += f"{end:.2f} {when}"
+        text = f"test robust loss{under} rises from {low:.2f} at epoch {start}"
+        text += f"{place(series, start)} to {end:.2f} {when}"
     else:
-        text = f"test robust loss is {end:.2f} {when}, within {NOTABLE_RISE:.0%} of its lowest"
+        text = f"test robust loss{under} is {end:.2f} {when}, "
+        text += f"within {NOTABLE_RISE:.0%} of its lowest"
     if reading.changes(series.lead.epochs):
         text = f"since its scoring changed at epoch {curves.epochs[0]:.0f}, {text}"
     train = curves.train[:, -1].mean()

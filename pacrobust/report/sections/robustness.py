@@ -25,7 +25,7 @@ from pacrobust.report.table import (
     whole,
     words,
 )
-from pacrobust.report.threats import TRAINED_AT, Comparison, how_to_meet
+from pacrobust.report.threats import TRAINED_AT, ThreatBoards, how_to_meet
 from pacrobust.results.run import Run
 
 _AT = {"best": "the epochs that validation chose", "last": "the last epoch"}
@@ -68,7 +68,7 @@ def _caveats(board: Board) -> Iterator[str]:
 
 
 def _union(board: Board) -> Iterator[str]:
-    comparison = Comparison.of(board)
+    comparison = ThreatBoards.of(board)
     if not comparison or not (union := comparison.union) or not union.entries:
         return
     first, weights = union.ranked(union.weights)[0], union.weights
@@ -225,8 +225,8 @@ def _threats(study: Study) -> Iterator[Table]:
     return (each.table() for each in _comparisons(study))
 
 
-def _comparisons(study: Study) -> list[Comparison]:
-    return [each for board in boards(study) if (each := Comparison.of(board))]
+def _comparisons(study: Study) -> list[ThreatBoards]:
+    return [each for board in boards(study) if (each := ThreatBoards.of(board))]
 
 
 def _paired_otherwise(study: Study) -> Iterator[Table]:

@@ -8,7 +8,7 @@ from pacrobust.report.figures import transfer
 from pacrobust.report.section import Listing, Section
 from pacrobust.report.study import Series, Study
 from pacrobust.report.table import Row, Table, headed, pooled, whole, words
-from pacrobust.report.transfer import Matrix, matrices
+from pacrobust.report.transfer import PooledTransfer, matrices
 
 _NOT_MET = "not measured for all seeds: run `pacrobust transfer` on these runs together"
 
@@ -34,7 +34,7 @@ def _key(source: Series) -> str:
     return f"from[{source.name}]"
 
 
-def _row(matrix: Matrix, target: Series) -> Row:
+def _row(matrix: PooledTransfer, target: Series) -> Row:
     seeds = matrix.targets[target]
     absent = [str(run.seed) for run in target.runs if all(run is not s.run for s in seeds)]
     return {

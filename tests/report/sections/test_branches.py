@@ -5,7 +5,7 @@ from pacrobust.report.figures import overlay
 from pacrobust.report.figures.canvas import compose, styled
 from pacrobust.report.sections.branches import SECTION
 from pacrobust.report.study import Study
-from tests.report.synthetic import make_run
+from tests.report.synthetic import PGD, also, make_run, score
 
 FORK = 5
 
@@ -43,6 +43,19 @@ def test_what_does_not_compare_has_no_difference(options, note):
     row = row_of(make_run("at"), branch(0, 0.1, **options))
     assert (row["test_loss"], row["accuracy"]) == (None, None)
     assert note in row["notes"]
+
+
+def test_a_branch_pairs_with_its_parent_on_the_attacks_that_both_have_met():
+    run = branch(0, 0.1, last=130, attacks=[dict(reversed(PGD.items()))])
+    run.evaluation["last"].attacks |= score(10, attacks=[{"name": "ensemble"}]).attacks
+    assert row_of(make_run("at", last=100), run)["accuracy"] == pytest.approx(0.15)
+
+
+def test_a_branch_at_another_radius_is_compared_under_its_parents_threat_alone():
+    run = also(branch(0, 0.1, last=10, radius=0.1), "linf", 8 / 255, 130)
+    row = row_of(make_run("at", last=100), run)
+    assert "L∞ 8/255" in row["conditions"]
+    assert (row["accuracy"], row["test_loss"]) == (pytest.approx(0.15), None)
 
 
 def test_the_changes_show_a_wrapped_method_only_where_it_differs():

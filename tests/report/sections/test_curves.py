@@ -6,7 +6,8 @@ from tests.report.pictured import drawn, with_curve
 from tests.report.synthetic import make_run, records
 
 EPSILON = 8 / 255
-DISTANCES = np.repeat([0, EPSILON / 3, EPSILON, 1.5 * EPSILON, np.inf], [20, 20, 40, 100, 20])
+WITHIN = np.nextafter(np.float32(EPSILON), np.float32(0))  # float32 rounds 8/255 up
+DISTANCES = np.repeat([0, EPSILON / 3, WITHIN, 1.5 * EPSILON, np.inf], [20, 20, 40, 100, 20])
 
 
 def test_an_image_at_the_radius_is_broken_and_one_never_broken_stays():
@@ -14,6 +15,18 @@ def test_an_image_at_the_radius_is_broken_and_one_never_broken_stays():
     accuracies = [value for key, value in row.items() if "accuracy" in key and "sd" not in key]
     assert accuracies == pytest.approx([0.9, 0.9, 0.8, 0.6, 0.1])
     assert (row["median"], row["none_found"]) == pytest.approx((1.5 * EPSILON, 0.1))
+
+
+def test_a_distance_just_beyond_the_radius_counts_as_it_does_in_python():
+    run = with_curve(make_run(modes=0), np.full(200, EPSILON))
+    assert float(np.float32(EPSILON)) > EPSILON
+    assert run.evaluation["best"].curve.accuracy(EPSILON) == 1
+    assert records("distances", run)[0][f"accuracy_at_{EPSILON:.6g}"] == 1
+
+
+def test_an_exported_row_names_the_norm_of_its_distances_and_no_other():
+    row = records("distances", with_curve(make_run(modes=0), 20 * DISTANCES, "l2"))[0]
+    assert row["conditions"] == "toy, L2 distances, 200 test images, trained on 1000"
 
 
 def test_a_median_that_was_not_found_is_missing():

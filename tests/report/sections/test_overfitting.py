@@ -1,8 +1,16 @@
 from tests.report.synthetic import (
     answer,
+    at_two_radii,
     awkward,
     make_run,
 )
+
+
+def test_the_fall_is_under_the_boards_threat_and_the_loss_under_the_runs_own():
+    text = answer(*at_two_radii())
+    assert "small: test robust loss under L∞ 0.05 rises" in text
+    assert "robust accuracy under L∞ 0.1 falls by 20.0 points" in text
+    assert "large: test robust loss is 1.00" in text
 
 
 def test_overfitting_is_sized_and_dated():
