@@ -122,6 +122,7 @@ def against_adv_lib(bench: Bench, radius: float, steps: int) -> dict[str, bool]:
         ["apgd", *bench.attacked("apgd", threat)],
         row("adv-lib APGD", *bench.peer(both_losses))[:3],
         row("curve", curve.distances, seconds),
+        ["ensemble", *bench.attacked("ensemble", threat)],
     ]
     minimal = {
         "FMN": bench.peer(functools.partial(attacks.fmn, norm=1, steps=steps, α_init=10)),

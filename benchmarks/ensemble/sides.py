@@ -39,11 +39,11 @@ class Counting(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         # Flattening makes the gradient contiguous, without which pyautoattack fails.
-        logits = self.model(images.flatten().view(images.shape))
+        inputs = images.flatten().view(images.shape)
         _PASSES["forward"] += len(images)
-        if logits.requires_grad:
-            logits.register_hook(lambda slope: _PASSES.update(backward=len(slope)))
-        return logits
+        if inputs.requires_grad:
+            inputs.register_hook(lambda gradient: _PASSES.update(backward=len(gradient)))
+        return self.model(inputs)
 
 
 @attrs.frozen(kw_only=True)
