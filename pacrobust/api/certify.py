@@ -31,6 +31,7 @@ from pacrobust.loading.examples import Examples, UserData, read_examples
 from pacrobust.loading.module import Adopted, adopt, with_gradients
 from pacrobust.loading.own_settings import OwnSettings
 from pacrobust.runs.imported import Imported
+from pacrobust.suites.attack_checks import check_certificate_attacks
 
 _OF_RUNS = ("alone", "grey", "images", "weights")
 
@@ -105,6 +106,7 @@ def certify(
             start_name="the given weights" if vouched else "a random initialisation",
             environment={"torch": str(torch.__version__), "device": network.device.type},
         )
+        check_certificate_attacks(task)
         title = name_outside_runs(task, network)
         if out is None:
             return issue(task, network, title, Journal())

@@ -25,6 +25,7 @@ from pacrobust.runs.certification import (
 from pacrobust.runs.imported import Imported
 from pacrobust.storage import checkpoint
 from pacrobust.storage.lock import locked
+from pacrobust.suites.attack_checks import check_certificate_attacks
 
 
 def certify_file(
@@ -37,6 +38,7 @@ def certify_file(
     _check_is_foreign(request.path)
     target = open_file(request, progress)
     task = _task(target)
+    check_certificate_attacks(task)
     network = target.snapshot.network
     imported = Imported.of_file(target, out, name) if save else None
     folder, title = imported.folder if imported else out, name_outside_runs(task, network)

@@ -17,6 +17,7 @@ from pacrobust.loading.run import rebuildable_table
 from pacrobust.results.run import Run
 from pacrobust.results.store import read_run
 from pacrobust.runs.certification import Certification, lacks_certificate, name_for
+from pacrobust.runs.saving import why_foreign, why_unfinished
 from pacrobust.storage import checkpoint
 from pacrobust.storage.folder import RunFolder
 from pacrobust.storage.lock import locked
@@ -37,10 +38,10 @@ def certify_runs(
     All runs are checked before the first certificate is begun.
     """
     configs = {}
-    own = [path for path in folders if not read_run(path).is_imported] or folders
+    own = [path for path in folders if not why_foreign(read_run(path))] or folders
     for path in folders:
         if path not in own:
-            log.warning("%s is left out, since it holds results and no weights.", path.name)
+            log.warning("%s is left out, since %s.", path.name, why_foreign(read_run(path)))
             continue
         try:
             configs[path] = _checked(path, overrides, datasets, device)
@@ -73,7 +74,7 @@ def _checked(
         raise InputError('The loss must be "pr" or "attack".')
     if not lacks_certificate(run, config):
         return config
-    if run.status != "finished":
+    if why_unfinished(run):
         raise InputError(f"The run is {run.status}. Only a finished one takes a certificate.")
     held, found = run.provenance["fingerprints"], check_run(config, datasets, device)
     if changed := [key for key in {**held, **found} if held.get(key) != found.get(key)]:
@@ -90,7 +91,7 @@ def _add(
     with locked(path):
         folder = RunFolder(path)
         state = folder.load(repair=True)
-        if state is None or state.run.status != "finished":
+        if state is None or why_unfinished(state.run):
             raise InputError(f"{path} holds no finished run. Complete it with `pacrobust bench`.")
         if not lacks_certificate(state.run, config):
             folder.export(state)

@@ -84,11 +84,12 @@ def evaluate(
         adopted = adopt(model, test, device)
         own = OwnSettings(threat=threat, method=method_for(None, threat), seed=seed)
         snapshot = adopted.snapshot(adopted.splits(test=test.split), own)
-        check_scoring(settings, threat, snapshot.splits)
         if out is None:
+            check_scoring(settings, threat, snapshot.splits)
             score = score_snapshot(snapshot, settings, Progress())
         else:
             imported = Imported.of_module(model, snapshot, out, name, dataset)
+            check_scoring(settings, threat, snapshot.splits, imported.stored_score())
             score = imported.add_score(snapshot, settings, Progress())
     for text in score.warnings:
         warnings.warn(text, RobustnessWarning, stacklevel=2)

@@ -17,11 +17,12 @@ from pacrobust.loading.request import Request
 from pacrobust.loading.target import Target
 from pacrobust.measuring.scores import as_asked, score_snapshot
 from pacrobust.results.loading import run_folders
-from pacrobust.results.run import Run
-from pacrobust.results.score import Score
+from pacrobust.results.run import Run, score_name
+from pacrobust.results.score import Score, describe_threat
 from pacrobust.results.store import read_run
+from pacrobust.runs.changes import record_scoring_code
 from pacrobust.runs.imported import Imported
-from pacrobust.runs.saving import amending, check_ended
+from pacrobust.runs.saving import amending, check_ended, why_foreign, why_unfinished
 from pacrobust.suites.attack_checks import check_scoring
 
 log = logging.getLogger("pacrobust")
@@ -50,7 +51,7 @@ class Evaluation:
         target = open_target(self.request, self.progress)
         warnings = (*target.snapshot.warnings, *self._misfits(target))
         target = attrs.evolve(target, snapshot=attrs.evolve(target.snapshot, warnings=warnings))
-        return target, self._score(target, self._settings(target, saving=False))
+        return target, self._score(target, self._settings(target, None, saving=False))
 
     def into_runs(self) -> Iterator[Scored]:
         """Add to the results of the run, or of each run below the folder. All are checked first."""
@@ -64,15 +65,20 @@ class Evaluation:
             for name in names:
                 with amending(folder) as run:
                     target = self._open(folder, name)
-                    settings = self._settings(target, saving=True)
-                    score = self._score(target, settings, run.evaluation.get(name))
-                    run.evaluation[name] = score
+                    held = run.evaluation.get(name)
+                    settings = self._settings(target, held, saving=True)
+                    if name == names[0]:
+                        record_scoring_code(folder, run, settings)
+                    score = run.evaluation[name] = self._score(target, settings, held)
                 yield target, as_asked(score, target.snapshot)
 
     def into_folder(self, out: Path, name: str | None) -> Scored:
         """Add to the results of a file of weights in a folder of runs."""
         target = open_target(self.request, self.progress)
-        settings, place = self._settings(target, saving=True), Imported.of_file(target, out, name)
+        for problem in self._misfits(target):
+            raise InputError(problem)
+        place = Imported.of_file(target, out, name)
+        settings = self._settings(target, place.stored_score(), saving=True)
         announce = functools.partial(self.announce, target)
         with target.kernels():
             score = place.add_score(target.snapshot, settings, self.progress, announce)
@@ -82,7 +88,7 @@ class Evaluation:
         """Return the names of the weights to score, or refuse what would not be this run's."""
         run, request = read_run(folder), self.request
         names = [request.weights] if request.weights else list(run.final_scores)
-        names = list(dict.fromkeys(map(run.score_name, names)))
+        names = list(dict.fromkeys(score_name(run, name) for name in names))
         target = self._open(folder, names[0] if names else None)
         check_ended(run, folder)
         if run.status == "diverged" and names[0].startswith("last"):
@@ -101,13 +107,14 @@ class Evaluation:
                 )
         for problem in self._misfits(target):
             raise InputError(problem)
-        self._settings(target, saving=True)
+        for name in names:
+            self._settings(target, run.evaluation.get(name), saving=True)
         return names
 
     def _open(self, folder: Path, weights: str | None) -> Target:
         return open_target(attrs.evolve(self.request, path=folder, weights=weights), self.progress)
 
-    def _settings(self, target: Target, *, saving: bool) -> EvaluateSettings:
+    def _settings(self, target: Target, held: Score | None, *, saving: bool) -> EvaluateSettings:
         """Of a run's own settings, the attacks and threats apply unasked, and nothing slower."""
         asked, sets = target.config.evaluate, self.request.sets
         with_pr = self.with_pr or bool(sets("evaluate.pr"))
@@ -120,15 +127,21 @@ class Evaluation:
             corruptions=asked.corruptions if sets("evaluate.corruptions") else (),
             examples=asked.examples if saving else 0,
         )
-        check_scoring(settings, target.snapshot.threat, target.snapshot.splits)
+        check_scoring(settings, target.snapshot.threat, target.snapshot.splits, held)
         return settings
 
-    def _misfits(self, target: Target) -> list[str]:
-        """Notice a run's own attacks whose steps were not meant for the threat that is asked."""
-        if target.run is None or self.request.sets("evaluate.attacks"):
-            return []
-        own, config = build(ThreatSettings, target.run.config["threat"]), target.config
-        return list(misfit_steps(config.evaluate.attacks, own, config.threat))
+    def _misfits(self, target: Target) -> Iterator[str]:
+        """Notice a radius, or a run's own step size, that was not meant for the asked threat."""
+        own = build(ThreatSettings, target.run.config["threat"] if target.run else {})
+        asked, sets = target.config.threat, self.request.sets
+        if asked.norm != own.norm and not sets("threat.radius"):
+            yield (
+                f"The radius of {describe_threat(asked.norm, asked.radius)} is that of "
+                f"{describe_threat(own.norm, own.radius)}, and means something else in this norm. "
+                "Give --radius with --norm."
+            )
+        if target.run and not sets("evaluate.attacks"):
+            yield from misfit_steps(target.config.evaluate.attacks, own, asked)
 
     def _score(
         self, target: Target, settings: EvaluateSettings, held: Score | None = None
@@ -157,8 +170,6 @@ def _runs_to_amend(path: Path) -> list[Path]:
 
 
 def _why_not(run: Run) -> str:
-    if run.is_imported or run.provenance.get("tracked"):
-        return "pacrobust did not train it and cannot rebuild its model"
-    if run.status not in ("finished", "diverged"):
-        return f"it is {run.status}"
+    if why := why_foreign(run) or why_unfinished(run, may_diverge=True):
+        return why
     return "" if run.final_scores else "it has no weights to score"

@@ -116,6 +116,7 @@ def _saved(job: "Evaluation", out: Path | None, name: str | None) -> "Iterator[S
         raise InputError("A run's results stay in its own folder. Use --save alone.")
     else:
         yield from job.into_runs()
+        place = place.parent if place.expanduser().is_file() else place
     log.info("Saved. To see it: pacrobust report %s", place)
 
 

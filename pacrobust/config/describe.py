@@ -1,10 +1,11 @@
 """Describing settings and components as tables, labels and lists of options."""
 
 import hashlib
+import itertools
 import json
 import types
 import typing
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -68,6 +69,12 @@ def label_of(component: object) -> str:
         if getattr(component, name) != fields_of(type(component))[name].default:
             words.append(f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}")
     return " ".join(words)
+
+
+def unused_label(label: str, taken: Container[str]) -> str:
+    """Return the label, or if it is taken the first free one of "label (2)" and so on."""
+    numbered = (f"{label} ({number})" for number in itertools.count(2))
+    return next(each for each in itertools.chain([label], numbered) if each not in taken)
 
 
 def walk(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pacrobust.config.describe import label_of, walk
+from pacrobust.config.describe import label_of, name_of, walk
 from pacrobust.config.settings import EvaluateSettings, ThreatSettings
 from pacrobust.config.structure import KeyedError, at_key
 
@@ -32,6 +32,22 @@ def check_threats(own: ThreatSettings, settings: EvaluateSettings) -> None:
     for threat in further:
         for problem in misfit_steps(settings.attacks, own, threat):
             raise KeyedError(_KEY, problem)
+
+
+def check_norm(settings: object, key: str, norm: str) -> None:
+    """Refuse an attack at or below these settings that was not made for this norm.
+
+    One that predates L1 would take it for L2, and give a figure that is far too high.
+    """
+    # From the inside out, since a wrapper only passes on what its base says.
+    for place, each in reversed(list(walk(settings, key)) if norm == "l1" else []):
+        if getattr(each, "component_kind", None) == "attack" and not each.supports_l1:
+            raise KeyedError(
+                place,
+                f"The attack '{name_of(each)}' does not support the L1 norm. Use one that does, "
+                "such as apgd. If it is your own, step along threat.direction, end with "
+                "threat.project, and give its class supports_l1 = True.",
+            )
 
 
 def misfit_steps(

@@ -96,7 +96,7 @@ class Attack(abc.ABC):
         averages_draws: It averages over a random model's draws itself, so the engine does not
             wrap it in `eot`.
         needs_layers: It looks inside the model, so it is never given a copy with fused layers.
-        supports_l1: It is made for the L1 norm too, so `plugin check` tries it there.
+        supports_l1: It is made for the L1 norm too. Without this it is refused there.
     """
 
     component_kind: ClassVar[str] = "attack"

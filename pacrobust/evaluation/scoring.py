@@ -2,24 +2,29 @@
 
 import contextlib
 import json
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from pacrobust.config.describe import label_of, to_table
+from pacrobust.config.describe import label_of, to_table, unused_label, walk
 from pacrobust.config.settings import PrSettings
+from pacrobust.config.structure import build_component
 from pacrobust.core.interfaces import Attack
 from pacrobust.core.source import SplitSource
 from pacrobust.core.splits import sample
 from pacrobust.core.threat import Threat
+from pacrobust.errors import InputError, PacrobustError
 from pacrobust.evaluation.judge import Judge
 from pacrobust.evaluation.passes import BATCH_SIZE, Partial
 from pacrobust.evaluation.suspicion import suspicions
-from pacrobust.results.attacks import attack_table
-from pacrobust.results.outcomes import PrOutcome
+from pacrobust.results.attacks import GIVES_LOSS, attack_table
+from pacrobust.results.outcomes import Outcome, PrOutcome
 from pacrobust.results.score import Score, describe_threat
+
+log = logging.getLogger("pacrobust")
 
 Announce = Callable[[str, int], contextlib.AbstractContextManager[object]]
 """Announces a piece of work by its name and its number of batches."""
@@ -84,35 +89,55 @@ class Scorer:
 
     def begin(self, epoch: int | None = None) -> Score:
         """Return a score of the clean images alone."""
-        clean = self.judge.clean(self.test)
+        with self.stage("clean", _batches(self.test)):
+            clean = self.judge.clean(self.test)
         return Score(norm=self.threat.norm, radius=self.threat.radius, clean=clean, epoch=epoch)
 
-    def resume(self, score: Score) -> Score:
-        """Return a stored score to add to. A random network loses verdicts from single draws.
+    def resume(self, score: Score, attacks: Sequence[Attack] = ()) -> Score:
+        """Return a stored score to add to. A random network's single draws are replaced first.
 
-        The first release stored those, and their worst case with any others would be biased.
+        The first release stored those, and their worst case with any others would be biased. The
+        score stays as it is until every attack has run again. `attacks` need no rebuilding.
         """
-        if score.clean.chance is None and self.judge.is_random(self.test):
-            score.clean, score.attacks = self.judge.clean(self.test), {}
+        if score.clean.chance is not None or not self.judge.is_random(self.test):
+            return score
+        again = {label: _rebuilt(label, each, attacks) for label, each in score.attacks.items()}
+        log.warning(
+            "This model is random, and its stored score comes from single draws. Before anything "
+            "is added, these are measured again as expectations: %s.",
+            ", ".join(["clean", *again]),
+        )
+        own = attrs.evolve(self, threat=Threat(norm=score.norm, radius=score.radius))  # type: ignore[arg-type]
+        clean = self.begin().clean
+        attacked = {label: own._attacked(attack, clean) for label, attack in again.items()}
+        warnings = suspicions(self.judge, self.test, own.threat, attacked)
+        score.clean, score.attacks, score.warnings = clean, attacked, warnings
+        for attack in again.values():
+            self.partials.pop(self._key(attack), None)
         return score
 
     def add_attacks(self, score: Score, attacks: Sequence[Attack]) -> None:
         """Run the missing attacks, and then look for signs that they were too weak."""
         missing = missing_attacks(score, attacks)
         for attack in missing:
-            label, key = label_of(attack), self.prefix + json.dumps(to_table(attack))
-            with self.stage(self.prefix + label, _batches(self.test)):
-                partial = self.partials.setdefault(key, Partial())
-                task = (self.test, attack, self.threat, label)
-                if self.losses:
-                    outcome = self.judge.attacked(*task, partial=partial)
-                else:
-                    outcome = self.judge.accuracy(*task, clean=score.clean.correct, partial=partial)
-            attacked = {**score.attacks, _unused(label, score): outcome}
+            outcome = self._attacked(attack, score.clean)
+            attacked = {**score.attacks, unused_label(label_of(attack), _taken(score)): outcome}
             if attack is missing[-1]:
                 score.warnings = suspicions(self.judge, self.test, self.threat, attacked)
             score.attacks = attacked
-            del self.partials[key]
+            del self.partials[self._key(attack)]
+
+    def _attacked(self, attack: Attack, clean: Outcome) -> Outcome:
+        """Its pass stays in `partials` until the caller has stored the outcome."""
+        label, partial = label_of(attack), self.partials.setdefault(self._key(attack), Partial())
+        task = (self.test, attack, self.threat, label)
+        with self.stage(self.prefix + label, _batches(self.test)):
+            if self.losses:
+                return self.judge.attacked(*task, partial=partial)
+            return self.judge.accuracy(*task, clean=clean.correct, partial=partial)
+
+    def _key(self, attack: Attack) -> str:
+        return self.prefix + json.dumps(to_table(attack))
 
     def add_pr(self, score: Score, pr: PrSettings) -> None:
         """Measure PR at the missing radii."""
@@ -135,7 +160,7 @@ class Scorer:
                 found[f"{prefix}survived"] = self.judge.survivals(
                     source, settings.noise, ball, settings.draws, label, name, partial=partial
                 )
-        score.pr[_unused(label, score)] = PrOutcome(
+        score.pr[unused_label(label, _taken(score))] = PrOutcome(
             norm=ball.norm,
             radius=ball.radius,
             noise=json.dumps(to_table(settings.noise)),
@@ -153,9 +178,36 @@ class Scorer:
         return SplitSource(chosen, source.device)
 
 
-def _describes(stored: dict[str, object], attack: Attack) -> bool:
-    """Say whether a stored table is this attack. It lacks options that a later release added."""
-    table = to_table(attack, whole=True) | attack_table(attack)
+def _rebuilt(label: str, outcome: Outcome, at_hand: Sequence[Attack]) -> Attack:
+    stored = json.loads(outcome.attack)
+    given = next((each for each in at_hand if _describes(stored, each)), None)
+    try:
+        attack: Attack = given or build_component("attack", _without(stored, {GIVES_LOSS}))
+    except PacrobustError as error:
+        raise InputError(
+            "This model is random, so its stored attacks, which saw single draws, must run again "
+            f"before anything is added. '{label}' cannot be rebuilt, and the score is unchanged. "
+            f"Load that attack's plugin, or evaluate without saving. {error}"
+        ) from error
+    return attack
+
+
+def _without(stored: dict[str, Any], options: set[str]) -> dict[str, Any]:
+    return {
+        key: _without(value, options) if isinstance(value, dict) else value
+        for key, value in stored.items()
+        if key not in options
+    }
+
+
+def _describes(stored: dict[str, Any], attack: Attack) -> bool:
+    """Say whether a stored table is this attack. It lacks options that a later release added.
+
+    An attack's `unknown_options`, such as the hash of a file that is gone, match any stored value.
+    """
+    unknown = {name for _, each in walk(attack) for name in getattr(each, "unknown_options", ())}
+    table = _without(to_table(attack, whole=True) | attack_table(attack), unknown)
+    stored = _without(stored, unknown)
     return all(table.get(key) == value for key, value in stored.items()) and all(
         field.name in stored or getattr(attack, field.name) == field.default
         for field in attrs.fields(type(attack))
@@ -166,7 +218,5 @@ def _batches(source: SplitSource) -> int:
     return source.steps(BATCH_SIZE)
 
 
-def _unused(label: str, score: Score) -> str:
-    taken = {"clean", "worst-case", *score.attacks, *score.pr}
-    numbered = (label if n == 1 else f"{label} ({n})" for n in range(1, len(taken) + 2))
-    return next(name for name in numbered if name not in taken)
+def _taken(score: Score) -> set[str]:
+    return {"clean", "worst-case", *score.attacks, *score.pr}

@@ -7,6 +7,7 @@ import attrs
 
 from pacrobust.config.settings import EvaluateSettings, TrainSettings
 from pacrobust.config.structure import at_key, build_component
+from pacrobust.config.threats import check_norm
 from pacrobust.core.interfaces import Method
 from pacrobust.core.threat import Threat
 
@@ -28,6 +29,10 @@ class OwnSettings:
     train: TrainSettings = attrs.Factory(TrainSettings)
     evaluate: EvaluateSettings = attrs.Factory(EvaluateSettings)
     drop_last: bool = False
+
+    def __attrs_post_init__(self) -> None:
+        check_norm(self.method, "method", self.threat.norm)
+        check_norm(self.evaluate.attack, "evaluate.attack", self.threat.norm)
 
 
 def method_for(method: Method | Named | None, threat: Threat) -> Method:

@@ -14,6 +14,7 @@ from pacrobust.assembly.resolving import file_fingerprints
 from pacrobust.assembly.teachers import Teachers
 from pacrobust.assembly.trainers import threat_of
 from pacrobust.config.settings import RunConfig, StartSettings
+from pacrobust.config.threats import check_norm
 from pacrobust.core.dynamics import Dynamics
 from pacrobust.core.feed import Feed, training_feed, training_source
 from pacrobust.core.network import Network
@@ -93,6 +94,7 @@ class Restorer:
         return Streams(own if asked is None else asked, self.network.device)
 
     def _training(self) -> TrainingState:
+        check_norm(self.config.method, "method", self.config.threat.norm)
         train, origin = self.config.train, self.origin
         rates = np.array([train.lr])
         if origin and not self.request.sets("train.lr"):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from pacrobust.config.describe import label_of, to_table
+from pacrobust.config.describe import label_of, to_table, unused_label
 from pacrobust.core.corruption import Corruption
 from pacrobust.core.distorting import Sampled, candidates, sample_distortions
 from pacrobust.core.snapshot import Snapshot
@@ -49,7 +49,7 @@ def add_corruptions(
     """Score the missing corruptions. At each tick the score and `partials` are fit to be saved."""
     splits, device = snapshot.splits, snapshot.network.device
     for corruption in missing_corruptions(score, corruptions):
-        label, options = _unused(label_of(corruption), score), _options(corruption)
+        label, options = unused_label(label_of(corruption), score.corruptions), _options(corruption)
         sampled = sample_distortions(corruption, splits)
         fingerprint = _fingerprint(sampled)
         keys = [f"corruption {options} {fingerprint} {row}" for row in range(len(sampled))]
@@ -81,8 +81,3 @@ def _fingerprint(sampled: list[Sampled]) -> str:
     sets = {id(each.distortion.images): each.images for each in sampled}
     hashes = "".join(images.fingerprint() for images in sets.values())
     return hashlib.sha256(hashes.encode()).hexdigest()[:16]
-
-
-def _unused(label: str, score: Score) -> str:
-    numbered = (label if n == 1 else f"{label} ({n})" for n in range(1, len(score.corruptions) + 2))
-    return next(name for name in numbered if name not in score.corruptions)

@@ -1,6 +1,5 @@
 """Taking one measurement, and finding its rows in a run."""
 
-import itertools
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from pacrobust.config.describe import label_of, name_of, to_table
+from pacrobust.config.describe import label_of, name_of, to_table, unused_label
 from pacrobust.config.structure import fields_of
 from pacrobust.core import device as devices
 from pacrobust.core.measurement import Measurement
@@ -117,21 +116,16 @@ def labelled(run: Run, measurements: Sequence[Measurement], *new: Measured) -> d
     keyed: dict[str, Measured | None] = {}
     for name, each in zip(names, measurements, strict=True):
         rows = next((r for r in (*others.values(), *new) if _is_of(r, each)), None)
-        keyed[_free(name if names.count(name) == 1 else _label(each), keyed)] = rows
+        keyed[unused_label(name if names.count(name) == 1 else _label(each), keyed)] = rows
         others = {label: other for label, other in others.items() if other is not rows}
     for label, rows in others.items():
-        keyed[_free(label, keyed)] = rows
+        keyed[unused_label(label, keyed)] = rows
     return {label: rows for label, rows in keyed.items() if rows is not None}
 
 
 def _name(measurement: Measurement) -> str:
     """A class that was never registered goes by its own name, without its module's."""
     return name_of(measurement).removeprefix(f"{type(measurement).__module__}.")
-
-
-def _free(label: str, taken: Mapping[str, object]) -> str:
-    numbered = (f"{label} ({number})" for number in itertools.count(2))
-    return next(each for each in itertools.chain([label], numbered) if each not in taken)
 
 
 def _label(measurement: Measurement) -> str:

@@ -30,7 +30,7 @@ from pacrobust.measuring import schedule
 from pacrobust.measuring.measurements import add_row, labelled, rows_of, take
 from pacrobust.measuring.probes import convergence_warnings, probe_snapshot
 from pacrobust.measuring.scores import score_snapshot
-from pacrobust.results.run import Note, Run
+from pacrobust.results.run import Note, Run, score_name
 
 log = logging.getLogger("pacrobust")
 
@@ -151,8 +151,8 @@ class Recorder:
         """
         run, diverged = self.run, self.run.status == "diverged"
         for name in run.best_epochs if diverged else names:
-            if run.score_name(name) != name:
-                run.evaluation[name] = run.evaluation[run.score_name(name)]
+            if score_name(run, name) != name:
+                run.evaluation[name] = run.evaluation[score_name(run, name)]
                 continue
             held = run.evaluation.get(name)
             known = [*(held.warnings if held else ()), *(note.text for note in run.notes)]

@@ -1,5 +1,6 @@
 """The full score of a snapshot: clean, attacked under each threat, corrupted and probabilistic."""
 
+import logging
 from collections.abc import Callable
 
 import attrs
@@ -12,6 +13,7 @@ from pacrobust.core.progress import Progress
 from pacrobust.core.snapshot import Snapshot
 from pacrobust.core.source import SplitSource
 from pacrobust.core.threat import Threat
+from pacrobust.errors import InputError
 from pacrobust.evaluation.distances.curve import find_curve, require_fixed_answers
 from pacrobust.evaluation.examples import pick_examples
 from pacrobust.evaluation.judge import Judge
@@ -23,6 +25,8 @@ from pacrobust.measuring.cross_checks import gather_warnings
 from pacrobust.results.outcomes import PrOutcome
 from pacrobust.results.run import Run
 from pacrobust.results.score import Score, describe_threat
+
+log = logging.getLogger("pacrobust")
 
 _NEAR_GUESSING = 1.5
 
@@ -62,8 +66,7 @@ def score_snapshot(
         every_class=splits.every_class,
         stage=lambda name, batches: progress.stage(title + name, batches),
     )
-    with scorer.stage("clean", scorer.test.steps(BATCH_SIZE)):
-        score = scorer.resume(held) if held else scorer.begin(snapshot.epoch)
+    score = scorer.resume(held, settings.attacks) if held else scorer.begin(snapshot.epoch)
     of_data = data_warnings(splits, settings, by_epoch=False)
     early = [*snapshot.warnings, *of_data, *_guessing(score)]
     score.warnings = list(dict.fromkeys([*early, *score.warnings]))
@@ -96,12 +99,15 @@ def as_asked(score: Score, snapshot: Snapshot) -> Score:
     return score.under(threat) if threat in score.threats else score
 
 
+def final_slots(run: Run) -> list[Score | None]:
+    """Return a run's final scores, with `None` for each that it is still to get."""
+    wanted = {*run.best_epochs, *run.final_scores, *(["last"] if run.status != "diverged" else [])}
+    return [run.evaluation.get(name) for name in wanted]
+
+
 def is_scored(run: Run, settings: EvaluateSettings) -> bool:
     """Say whether a run's final scores hold all that these settings ask for, examples aside."""
-    wanted = {*run.best_epochs, *(["last"] if run.status != "diverged" else [])}
-    return wanted <= run.evaluation.keys() and not any(
-        _lacks_work(score, settings) for score in run.final_scores.values()
-    )
+    return all(score and not _lacks_work(score, settings) for score in final_slots(run))
 
 
 def _lacks_work(score: Score, settings: EvaluateSettings) -> bool:
@@ -143,9 +149,12 @@ def _attack(scorer: Scorer, score: Score, threat: Threat, settings: EvaluateSett
             each.curve = each.curve.capped(under.radius, ~under.robust)
     if settings.examples and settings.attacks and under.examples is None:
         with scorer.stage(f"{scorer.prefix}examples", 0):
-            under.examples = pick_examples(
-                scorer.judge, scorer.test, threat, settings.attacks, under, settings.examples
-            )
+            try:
+                under.examples = pick_examples(
+                    scorer.judge, scorer.test, threat, settings.attacks, under, settings.examples
+                )
+            except InputError as error:  # a stored attack whose files are gone
+                log.warning("No adversarial examples are kept under %s. %s", name, error)
 
 
 def _add_curve(scorer: Scorer, score: Score, threat: str) -> None:

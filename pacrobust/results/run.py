@@ -65,16 +65,17 @@ class Run:
         """Whether these are the results of weights that were trained elsewhere."""
         return bool(self.provenance.get("imported"))
 
-    def score_name(self, weights: str) -> str:
-        """Return the name that these weights are scored under: "last" for a `best` that is last."""
-        is_last = self.best_epochs.get(weights) == self.epochs.rows - 1
-        return weights.replace("best", "last") if is_last and self.status != "diverged" else weights
-
     def __repr__(self) -> str:
         return (
             f"<Run {self.name!r}, seed {self.seed}: {self.status}, {self.epochs.rows} epochs, "
             f"{self.probes.rows} probes>"
         )
+
+
+def score_name(run: Run, weights: str) -> str:
+    """Return the name that these weights are scored under: "last" for a `best` that is last."""
+    is_last = run.best_epochs.get(weights) == run.epochs.rows - 1
+    return weights.replace("best", "last") if is_last and run.status != "diverged" else weights
 
 
 def describe_certificates(runs: Iterable[Run], only: str | None = None) -> str:

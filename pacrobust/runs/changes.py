@@ -9,7 +9,7 @@ from pathlib import Path
 import attrs
 
 from pacrobust.config.describe import name_of, to_table, walk
-from pacrobust.config.settings import ProbeSettings, RunConfig
+from pacrobust.config.settings import EvaluateSettings, ProbeSettings, RunConfig
 from pacrobust.config.structure import build, build_component
 from pacrobust.curvature.probing import measuring_table
 from pacrobust.errors import InputError
@@ -25,7 +25,7 @@ _DURING_TRAINING = {
 }
 
 
-def code_fingerprints(config: RunConfig) -> dict[str, str]:
+def code_fingerprints(config: object) -> dict[str, str]:
     """Hash the source of each component that is not built in, by its kind and name."""
     found = {}
     for _, value in walk(config):
@@ -37,21 +37,34 @@ def code_fingerprints(config: RunConfig) -> dict[str, str]:
     return found
 
 
-def edited_components(run: Run, config: RunConfig) -> list[str]:
+def edited_components(run: Run, config: object) -> list[str]:
     """Return the components whose source differs from when the run last worked."""
     stored, now = run.provenance.get("code", {}), code_fingerprints(config)
     return [name for name in now if stored.get(name, now[name]) != now[name]]
 
 
-def warn_of_edits(folder: Path, run: Run, config: RunConfig) -> None:
+def warn_of_edits(
+    folder: Path, run: Run, config: object, remedy: str = "use another --out to start anew"
+) -> None:
     """Warn that stored results came from other code. An edit may be a repair, so it is no error."""
     for name in edited_components(run, config):
         log.warning(
             "The source of the %s has changed since %s was written. What is stored there comes "
-            "from the earlier code and is not redone; use another --out to start anew.",
+            "from the earlier code and is not redone; %s.",
             name,
             folder,
+            remedy,
         )
+
+
+def record_scoring_code(folder: Path, run: Run, settings: EvaluateSettings) -> None:
+    """Warn of edits to what a saved score uses, and keep the fingerprints of what is new.
+
+    An earlier fingerprint stays, so that the warning lasts as long as the number from that code.
+    """
+    used = settings.attacks, settings.corruptions, settings.pr.noise if settings.pr.draws else None
+    warn_of_edits(folder, run, used, "evaluate without saving to measure it anew")
+    run.provenance["code"] = code_fingerprints(used) | run.provenance.get("code", {})
 
 
 def bring_up_to_date(run: Run, config: RunConfig) -> None:

@@ -26,6 +26,7 @@ from pacrobust.measuring.scores import as_asked, score_snapshot
 from pacrobust.results import store
 from pacrobust.results.run import Run
 from pacrobust.results.score import Score
+from pacrobust.runs.changes import record_scoring_code
 from pacrobust.storage import checkpoint
 from pacrobust.storage.folder import folder_name
 from pacrobust.storage.lock import locked
@@ -62,6 +63,11 @@ class Imported:
     def _of(cls, snapshot: Snapshot, out: Path, name: str, tables: dict[str, Any]) -> Self:
         if not isinstance(name, str) or not name.strip() or not name.isprintable():
             raise InputError(f"A name in reports must be printable text, not {name!r}.")
+        if _holds_run(out.expanduser()):
+            raise InputError(
+                f"{out} is one run's own folder. Save to a folder of runs, such as "
+                f"{out.expanduser().resolve().parent}."
+            )
         network, splits, seed = snapshot.network, snapshot.splits, snapshot.streams.seed
         # With the seed in here, one network under several seeds is not pooled like several.
         weights = weights_fingerprint(network.model.state_dict())
@@ -86,11 +92,13 @@ class Imported:
     def amending(self) -> Iterator[Run]:
         """Hold the folder's lock, yield its results, and write them unless the block raises."""
         with locked(self.folder):
-            run = self.run
-            if any((self.folder / n).exists() for n in (store.FILE_NAME, checkpoint.FILE_NAME)):
-                run = self._same(store.read_run(self.folder))
+            run = self._current()
             yield run
             store.write_run(self.folder, run)
+
+    def stored_score(self) -> Score | None:
+        """Return the score that the folder holds now, without taking its lock."""
+        return self._current().evaluation.get(_WEIGHTS)
 
     def add_score(
         self,
@@ -102,6 +110,7 @@ class Imported:
         """Add what the stored score lacks, and return it under the snapshot's threat."""
         with self.amending() as run:
             held = self._held_score(run, snapshot)
+            record_scoring_code(self.folder, run, settings)
             score = score_snapshot(snapshot, settings, progress, held=held, after_clean=after_clean)
             run.evaluation[_WEIGHTS] = score
         return as_asked(score, snapshot)
@@ -118,6 +127,9 @@ class Imported:
                     f"then. {_REMEDY}"
                 )
         return held
+
+    def _current(self) -> Run:
+        return self._same(store.read_run(self.folder)) if _holds_run(self.folder) else self.run
 
     def _same(self, stored: Run) -> Run:
         if not stored.is_imported:
@@ -136,3 +148,7 @@ class Imported:
         if "test" not in old:
             theirs |= {key: ours[key] for key in ("fingerprints", "sizes")}
         return stored
+
+
+def _holds_run(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (store.FILE_NAME, checkpoint.FILE_NAME))

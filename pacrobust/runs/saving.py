@@ -7,7 +7,7 @@ from pathlib import Path
 from pacrobust.errors import InputError
 from pacrobust.results import store
 from pacrobust.results.loading import recipe
-from pacrobust.results.run import Run
+from pacrobust.results.run import Run, score_name
 from pacrobust.storage import checkpoint
 from pacrobust.storage.folder import RunFolder
 from pacrobust.storage.lock import locked
@@ -32,7 +32,7 @@ def amending(folder: Path) -> Iterator[Run]:
             )
         check_ended(run, folder)
         for name in run.best_epochs:
-            if (shared := run.score_name(name)) in run.evaluation:
+            if (shared := score_name(run, name)) in run.evaluation:
                 run.evaluation[name] = run.evaluation[shared]
         yield run
         if state:
@@ -41,9 +41,21 @@ def amending(folder: Path) -> Iterator[Run]:
             store.write_run(folder, run)
 
 
+def why_foreign(run: Run) -> str:
+    """Say why a tracked or imported run cannot be measured from its folder; else nothing."""
+    foreign = run.is_imported or run.provenance.get("tracked")
+    return "pacrobust did not train it and cannot rebuild its model" if foreign else ""
+
+
+def why_unfinished(run: Run, *, may_diverge: bool = False) -> str:
+    """Say what a run is in place of finished; else nothing."""
+    ended = run.status == "finished" or (may_diverge and run.status == "diverged")
+    return "" if ended else f"it is {run.status}"
+
+
 def check_ended(run: Run, folder: Path) -> None:
     """Refuse a run whose weights or scores may still change."""
-    if run.status not in ("finished", "diverged"):
+    if why_unfinished(run, may_diverge=True):
         raise InputError(
             f"{folder} is {run.status}, and only a run that has ended takes more results. "
             "Complete it first."

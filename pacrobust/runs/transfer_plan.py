@@ -7,8 +7,9 @@ from pathlib import Path
 
 import attrs
 
-from pacrobust.config.describe import label_of, weights_fingerprint
+from pacrobust.config.describe import label_of, unused_label, weights_fingerprint
 from pacrobust.config.structure import build
+from pacrobust.config.threats import check_norm
 from pacrobust.core.interfaces import Attack
 from pacrobust.core.threat import Threat
 from pacrobust.errors import InputError, suggest
@@ -17,6 +18,7 @@ from pacrobust.results.attacks import attack_table
 from pacrobust.results.run import Run
 from pacrobust.results.score import describe_threat
 from pacrobust.results.transfer import TransferOutcome
+from pacrobust.runs.saving import why_foreign, why_unfinished
 
 log = logging.getLogger("pacrobust")
 
@@ -60,8 +62,7 @@ class Matrix:
                 return key, row
         threat = describe_threat(self.threat.norm, self.threat.radius)
         label = f"{label_of(self.attack)}, {threat}, {self.weights}"
-        keys = [label, *(f"{label} ({n + 2})" for n in range(len(held)))]
-        return next(key for key in keys if key not in held), empty
+        return unused_label(label, held), empty
 
     def lacking(self, target: Member) -> set[str]:
         """Return the fingerprints of the sources that a target has not met."""
@@ -99,10 +100,8 @@ def plan(
 
 
 def _why_unfit(run: Run, weights: str | None) -> str:
-    if run.provenance.get("tracked") or run.is_imported:
-        return "it was trained outside `bench`, so its model cannot be rebuilt"
-    if run.status != "finished":
-        return f"it is {run.status}"
+    if why := why_foreign(run) or why_unfinished(run):
+        return why
     wanted = weights or "last"
     return "" if wanted in run.evaluation else f"it has no score of the weights '{wanted}'"
 
@@ -121,9 +120,10 @@ def _matrix(
             f"The runs were scored at {threats}, and a matrix needs one threat. Give its norm and "
             "radius, as in --norm linf --radius 8/255."
         )
-    threat = {"norm": norms.pop(), "radius": next(iter(radii), None), **given}
+    threat = build(Threat, {"norm": norms.pop(), "radius": next(iter(radii), None), **given})
+    check_norm(attack, "attack", threat.norm)
     members = [
         Member(folder, run, weights_fingerprint(kept_weights(folder, None, chosen)[0]))
         for folder, run in runs.items()
     ]
-    return Matrix(members=members, weights=chosen, threat=build(Threat, threat), attack=attack)
+    return Matrix(members=members, weights=chosen, threat=threat, attack=attack)

@@ -27,6 +27,7 @@ from pacrobust.core.streams import Streams
 from pacrobust.core.threat import Threat
 from pacrobust.curvature.probing import hessian_batches
 from pacrobust.curvature.trace import vectors_per_batch
+from pacrobust.errors import InputError
 from pacrobust.evaluation.monitor import scored_samples
 from pacrobust.loading.initial import initial_network
 from pacrobust.loading.trainer import snapshot_of
@@ -237,7 +238,10 @@ def _evaluation_seconds(
         key = repr((to_table(attack), splits.spec, threat, stop_early))
         if key not in passes:
             ball = Threat(norm=threat.norm, radius=threat.radius)
-            passes[key] = count_passes(attack, ball, splits.spec, stop_early=stop_early)
+            try:
+                passes[key] = count_passes(attack, ball, splits.spec, stop_early=stop_early)
+            except InputError:  # The plan has started every attack that is still to run.
+                passes[key] = 0, 0
         return (passes[key][0] + 2) * costs.forward + passes[key][1] * costs.gradient
 
     settings, test = config.evaluate, len(splits.test)

@@ -29,8 +29,8 @@ from pacrobust.results.store import DamagedFileError
 from pacrobust.runs.certification import Certification
 from pacrobust.runs.identity import config_for, start_fingerprint
 from pacrobust.runs.job import Job
-from pacrobust.storage.folder import folder_name
-from pacrobust.suites.attack_checks import check_attacks
+from pacrobust.storage.folder import RunFolder, folder_name
+from pacrobust.suites.attack_checks import check_attacks, check_certificate_attacks
 from pacrobust.suites.size_checks import check_model, check_steps
 
 log = logging.getLogger("pacrobust")
@@ -44,16 +44,19 @@ def plan(suite: Suite, out: Path, datasets: DatasetCache, device: torch.device) 
 
     def job_of(run: NamedRun, seed: int) -> Job:
         parent = job_of(run.parent, seed) if run.parent else None
+        folder = out / folder_name(run.name, seed)
         if run.name not in checked:
             checked[run.name] = checker.check(run.config)
             checked[run.name] |= start_fingerprint(run.config, parent, datasets.splits(run.config))
+        with contextlib.suppress(DamagedFileError):
+            check_attacks(run.config, datasets.splits(run.config), RunFolder(folder).stored_run())
         return Job(
             suite=suite.name,
             name=run.name,
             seed=seed,
             position=run.position,
             config=run.config,
-            folder=out / folder_name(run.name, seed),
+            folder=folder,
             fingerprints=checked[run.name],
             parent=parent,
             forks=run.forks,
@@ -103,7 +106,6 @@ class _Checker:
                 self._said.add(text)
         check_measurements(config.measure)
         check_steps(config, len(splits.train))
-        check_attacks(config, splits)
         parameters = self._count_parameters(config, splits)
         if config.probe.every:
             check_top(config.probe.top, parameters)
@@ -119,9 +121,11 @@ class _Checker:
 
     def _check_certificate(self, config: RunConfig, splits: Splits) -> None:
         host, config = torch.device("cpu"), resolved(config, splits, "float32")
-        Certification(
+        certification = Certification(
             config=config, seed=0, splits=splits, datasets=self.datasets, device=host
-        ).check()
+        )
+        check_certificate_attacks(certification.task())
+        certification.check()
 
     def _count_parameters(self, config: RunConfig, splits: Splits) -> int:
         start = attrs.evolve(config.start, run=None, epoch=None)

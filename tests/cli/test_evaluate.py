@@ -5,8 +5,10 @@ import shutil
 import pytest
 import torch
 from torch import nn
+from typer.testing import CliRunner
 
 import pacrobust as pr
+from pacrobust.cli.app import app
 from pacrobust.evaluation.judge import Judge
 from pacrobust.results.store import read_run, write_run
 from pacrobust.storage.lock import locked
@@ -20,6 +22,17 @@ WIDE = '[runs.wide]\nmethod = { name = "pgd-at", attack = { steps = 2 } }\nthrea
 DIGITS = ["--dataset", "digits", "--set", "dataset.test_size=60"]
 PGD = ["--attack", '{ name = "pgd", steps = 3 }']
 BRIEF = ["--set", "draws=4", "--set", "epochs=1"]
+PLUGIN = """
+import pacrobust as pr
+
+class Edited(pr.Attack):
+    def perturb(self, model, images, labels, threat, **_):
+        return images  # version {}
+
+@pr.hookimpl
+def pacrobust_attacks():
+    return [pr.Entry("{}", Edited)]
+"""
 
 
 @pytest.fixture(scope="module")
@@ -113,6 +126,44 @@ def test_a_runs_own_step_size_is_not_carried_to_another_norm_in_silence(out):
     given = ["evaluate", out / "at-seed0", "--norm", "l2", "--radius", "2"]
     assert "Remove step_size" in invoke(*given).stderr
     assert "Remove step_size" in refusal(*given, "--save")
+
+
+def test_a_radius_is_not_carried_to_another_norm_in_silence(out, file):
+    before = contents(out / "at-seed0")
+    given = ["evaluate", out / "at-seed0", "--attack", "fgsm", "--norm"]
+    assert "Give --radius" in invoke(*given, "l2").stderr
+    assert "Give --radius" not in invoke(*given, "linf").stderr
+    assert "Give --radius" in refusal(*given, "l2", "--save")
+    assert "Give --radius" in refusal("evaluate", file, *DIGITS, "--norm", "l2", "--out", out)
+    assert contents(out / "at-seed0") == before
+
+
+@pytest.mark.parametrize("imported", [False, True])
+def test_a_saved_number_from_edited_code_is_warned_of_each_time(out, file, imported):
+    plugin, name = out.parent / "edited.py", f"test-edited-{int(imported)}"
+    given = [file, *DIGITS, "--out", out] if imported else [out / "at-seed0", "--save"]
+    for version, edited in ((1, False), (1, False), (2, True), (2, True)):
+        plugin.write_text(PLUGIN.format(version, name))
+        said = invoke("evaluate", *given, "--plugin", plugin, "--attack", name).stderr
+        assert said.count(f"'{name}' has changed") == edited
+
+
+def test_no_run_is_nested_in_another_and_the_hint_names_a_folder(out, file):
+    run = out / "at-seed0"
+    assert "one run's own folder" in refusal("evaluate", file, *DIGITS, "--out", run)
+    assert not list(run.glob("published*"))
+    said = invoke("evaluate", run / "checkpoint.pt", "--save").stderr
+    assert said.rstrip().endswith("at-seed0")
+
+
+def test_status_shows_an_imported_models_accuracies(file, tmp_path):
+    given = [file, *DIGITS, *PGD, "--radius", "0.1", "--out", tmp_path / "saved"]
+    (found,) = document("evaluate", *given)
+    shown = CliRunner().invoke(app, ["status", str(tmp_path / "saved")]).stdout
+    (row,) = (line for line in shown.splitlines() if line.startswith("published"))
+    clean, robust = (f"{100 * found[f'{kind}_accuracy']:.1f}" for kind in ("clean", "robust"))
+    assert clean != robust
+    assert 0 < row.index(clean) < row.index(robust)
 
 
 def test_a_file_is_saved_beside_trained_runs_with_its_certificate(out, file):

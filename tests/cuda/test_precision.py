@@ -131,7 +131,7 @@ def test_a_choice_of_kernels_acts_and_is_recorded(
     key, training, final, tmp_path, cuda, monkeypatch
 ):
     seen = {}
-    for owner, name in ((Trainer, "take_step"), (Scorer, "complete")):
+    for owner, name in ((Trainer, "take_step"), (Scorer, "add_attacks")):
 
         def watching(*given, name=name, original=getattr(owner, name)):  # noqa: B008
             seen[name] = kernels()
@@ -140,7 +140,7 @@ def test_a_choice_of_kernels_acts_and_is_recorded(
         monkeypatch.setattr(owner, name, watching)
     run = bench(tmp_path, {f"cuda.{key}": True, "model": CONVOLUTIONAL, "train.epochs": 1})
     assert_whole(run)
-    assert (seen, kernels()) == ({"take_step": training, "complete": final}, (False, False))
+    assert (seen, kernels()) == ({"take_step": training, "add_attacks": final}, (False, False))
     assert run.config["cuda"][key] is run.provenance["cuda"][key] is True
 
 

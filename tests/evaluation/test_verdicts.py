@@ -12,6 +12,7 @@ from pacrobust.evaluation.passes import Partial
 from pacrobust.evaluation.scoring import Scorer
 from pacrobust.results.outcomes import Outcome, worst_of
 from tests.evaluation.thresholds import Shift, Threshold, judge_of, score_of, source_of
+from tests.small import without_timings
 
 SIGMA, THREAT = 0.1, pr.Threat(radius=0.1)
 PIXELS = np.linspace(0.5, 0.75, 1000)
@@ -77,15 +78,38 @@ def test_a_pass_resumes_with_the_same_verdicts_and_drops_those_of_single_draws()
         assert again.chance.tolist() == first.chance.tolist()
 
 
-def test_a_stored_score_of_single_draws_is_begun_afresh_before_anything_is_added():
+def single_draws(scorer, *attacks):
+    """Return a score as the first release stored it: without chances, and here without errors."""
+    score = scorer.begin()
+    scorer.add_attacks(score, attacks)
+    old = {"chance": None, "correct": np.ones(len(scorer.test), bool)}
+    score.attacks = {label: attrs.evolve(each, **old) for label, each in score.attacks.items()}
+    score.clean, score.warnings = attrs.evolve(score.clean, **old), ["too high"]
+    return score
+
+
+def test_a_stored_score_of_single_draws_is_measured_again_and_resumes(stop_at):
     scorer = Scorer(judge=judge_of(noisy), threat=THREAT, test=source_of(PIXELS[::50]))
-    stored = scorer.begin()
-    fresh, single = stored.clean, attrs.evolve(stored.clean, chance=None)
-    stored.attacks["new"] = fresh
-    assert list(scorer.resume(stored).attacks) == ["new"]
-    stored.clean, stored.attacks = single, {"old": single}
-    assert not scorer.resume(stored).attacks
-    assert stored.clean.chance.tolist() == fresh.chance.tolist()
+    attacks = [PGD, pr.registry.create("attack", "fgsm")]
+    fresh, stored = scorer.begin(), single_draws(scorer, *attacks)
+    scorer.add_attacks(fresh, attacks)
+    scorer.threat = pr.Threat(radius=0.3)  # a further threat does not change the stored one
+    stop_at(Scorer, "_attacked", 2)
+    with pytest.raises(KeyboardInterrupt):
+        scorer.resume(stored)
+    assert (stored.robust_accuracy, len(stored.attacks), len(scorer.partials)) == (1, 2, 1)
+    assert without_timings(scorer.resume(stored)) == without_timings(fresh)
+    assert not scorer.partials
+
+
+def test_single_draws_are_kept_if_their_attack_cannot_be_rebuilt():
+    scorer = Scorer(judge=judge_of(noisy), threat=THREAT, test=source_of(PIXELS[::50]))
+    stored = single_draws(scorer, PGD)
+    stored.attacks["gone"] = attrs.evolve(stored.attacks["pgd-8"], attack='{"name": "gone"}')
+    before = without_timings(stored)
+    with pytest.raises(pr.InputError, match="'gone' cannot be rebuilt"):
+        scorer.resume(stored)
+    assert without_timings(stored) == before
 
 
 def test_between_equal_chances_the_higher_loss_decides():

@@ -65,6 +65,8 @@ def test_there_is_one_curve_for_each_norm():
 class Blind(pr.Attack):
     """It gives up under L2, or at a large radius, and refuses L1."""
 
+    supports_l1 = True  # so that its own refusal is reached
+
     def perturb(self, model, images, labels, threat, **options):
         if threat.norm == "l1":
             raise pr.InputError("It knows no L1.")

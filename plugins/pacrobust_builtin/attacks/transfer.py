@@ -49,6 +49,15 @@ class Transfer(pr.Attack):
         folder = {} if isinstance(self.source, nn.Module) else {"source": self.source.name}
         return {"base": self.base, **folder}
 
+    @property
+    def unknown_options(self) -> tuple[str, ...]:
+        """With the source gone, a stored outcome counts whichever weights it came from."""
+        return () if self.fingerprint else ("fingerprint",)
+
+    @property
+    def supports_l1(self) -> bool:  # type: ignore[override]
+        return self.base.supports_l1
+
     def check_classes(self, classes: tuple[str, ...]) -> None:
         """Refuse a run that was trained on other classes. A user's own classes are only numbers."""
         if isinstance(self.source, nn.Module):

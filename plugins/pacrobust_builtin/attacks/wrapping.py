@@ -32,6 +32,10 @@ class Wrapping(pr.Attack):
         return self.base.gives_loss
 
     @property
+    def supports_l1(self) -> bool:  # type: ignore[override]
+        return self.base.supports_l1
+
+    @property
     def is_single_step(self) -> bool:
         return self.base.is_single_step
 

@@ -9,6 +9,7 @@ from torch import nn
 
 import pacrobust as pr
 from pacrobust.config.describe import label_of, to_table
+from tests.cli.test_weights import invoke
 from tests.small import bench
 
 pytestmark = pytest.mark.filterwarnings("ignore::pacrobust.RobustnessWarning")
@@ -120,10 +121,20 @@ def test_other_classes_are_refused_before_any_attack(folder):
         pr.evaluate(target, data_of(target, (64,)), radius=RADIUS, attacks=attacks)
 
 
-def test_a_stored_run_opens_after_its_source_is_gone(folder, tmp_path):
+def test_a_stored_run_stays_usable_after_its_source_is_gone(folder, tmp_path):
     source = shutil.copytree(folder, tmp_path / "source")
     attacks = [{"name": "transfer", "source": str(source), "base": {"steps": 2}}]
-    score = bench(tmp_path, evaluate__attacks=attacks, **BRIEF)["at", 0].evaluation["last"]
+    given = {"evaluate__attacks": attacks, "evaluate__examples": 0, **BRIEF}
+    score = bench(tmp_path, **given)["at", 0].evaluation["last"]
     assert score.robust_accuracy < score.clean_accuracy
     shutil.rmtree(source)
-    assert pr.load_snapshot(tmp_path / "out" / "at-seed0", device="cpu").epoch == 0
+    run = tmp_path / "out" / "at-seed0"
+    assert pr.load_snapshot(run, device="cpu").epoch == 0
+    invoke("evaluate", run, "--save", "--pr", "--set", "evaluate.pr.draws=2")
+    invoke("certify", run, "--set", "draws=4", "--set", "epochs=0")
+    later = bench(
+        tmp_path, **given | {"evaluate__attacks": [*attacks, "fgsm"], "evaluate__examples": 2}
+    )
+    assert list(later["at", 0].evaluation["last"].attacks) == [*score.attacks, "fgsm"]
+    with pytest.raises(pr.InputError, match="is not a run's folder"):
+        bench(tmp_path, **given, evaluate__threats=["l2:0.5"])
