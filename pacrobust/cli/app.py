@@ -7,7 +7,17 @@ from typing import Annotated
 import typer
 
 import pacrobust
-from pacrobust.cli import bench, browse, certify, explain, plugin, reports, transfer, weights
+from pacrobust.cli import (
+    bench,
+    browse,
+    certify,
+    evaluate,
+    explain,
+    plugin,
+    probe,
+    reports,
+    transfer,
+)
 from pacrobust.cli.repeats import RepeatAwareGroup
 
 app = typer.Typer(
@@ -18,7 +28,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (bench, reports, explain, weights, transfer, certify, browse, plugin):
+for module in (bench, reports, explain, evaluate, probe, transfer, certify, browse, plugin):
     app.add_typer(module.commands)
 
 

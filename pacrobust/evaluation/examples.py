@@ -15,7 +15,7 @@ from pacrobust.core.threat import Threat
 from pacrobust.evaluation.judge import Judge
 from pacrobust.evaluation.search import Search
 from pacrobust.results.attacks import attack_table
-from pacrobust.results.examples import LEVELS, Examples
+from pacrobust.results.examples import LEVELS, AdversarialExamples
 from pacrobust.results.outcomes import Counts, Flags
 from pacrobust.results.score import Score
 
@@ -41,7 +41,7 @@ def pick_examples(
     attacks: Sequence[Attack],
     score: Score,
     count: int,
-) -> Examples | None:
+) -> AdversarialExamples | None:
     """Return up to `count` images that these attacks broke, or `None` if there are none.
 
     Verdicts keep no points, so each attack in turn meets a few of the images that it broke.
@@ -98,7 +98,7 @@ def _break_again(
     }
 
 
-def _record(positions: Counts, labels: Counts, found: list[_Broken]) -> Examples:
+def _record(positions: Counts, labels: Counts, found: list[_Broken]) -> AdversarialExamples:
     images, points, before, after = (
         torch.stack([getattr(each, name) for each in found]).detach().float().numpy()
         for name in attrs.fields_dict(_Broken)
@@ -111,7 +111,7 @@ def _record(positions: Counts, labels: Counts, found: list[_Broken]) -> Examples
     images, changes = images[..., ::stride, ::stride], changes[..., ::stride, ::stride]
     largest = np.abs(changes).max(axis=(1, 2, 3))
     relative = changes / np.where(largest > 0, largest, 1)[:, None, None, None]
-    return Examples(
+    return AdversarialExamples(
         positions=positions,
         labels=labels,
         confidence=before.max(axis=1),

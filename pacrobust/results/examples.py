@@ -11,7 +11,7 @@ LEVELS = 127
 
 
 @attrs.frozen(kw_only=True, eq=False)
-class Examples:
+class AdversarialExamples:
     """Test images that were correct when clean and that an attack broke, one in each row.
 
     The pixels are rounded, and serve only for looking at.

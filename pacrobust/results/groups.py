@@ -12,7 +12,7 @@ from pacrobust.results.certificate import Certificate
 from pacrobust.results.columns import Columns
 from pacrobust.results.corruption import CorruptionOutcome
 from pacrobust.results.curve import Curve
-from pacrobust.results.examples import Examples
+from pacrobust.results.examples import AdversarialExamples
 from pacrobust.results.measurement import Measured, Output
 from pacrobust.results.outcomes import Outcome, PrOutcome, Share
 from pacrobust.results.score import Score
@@ -138,7 +138,7 @@ def read_score(group: h5py.Group) -> Score:
         transfer={
             name: read_record(each, TransferOutcome) for name, each in members("transfer").items()
         },
-        examples=single("examples", Examples),
+        examples=single("examples", AdversarialExamples),
     )
 
 

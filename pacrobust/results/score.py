@@ -11,7 +11,7 @@ from pacrobust.config.norms import norm_symbol
 from pacrobust.errors import InputError, suggest
 from pacrobust.results.corruption import CorruptionOutcome, describe_corruptions
 from pacrobust.results.curve import Curve
-from pacrobust.results.examples import Examples
+from pacrobust.results.examples import AdversarialExamples
 from pacrobust.results.outcomes import Flags, Outcome, PrOutcome, worst_of
 from pacrobust.results.transfer import TransferOutcome
 
@@ -46,7 +46,7 @@ class Score:
     curve: Curve | None = None
     corruptions: dict[str, CorruptionOutcome] = attrs.Factory(dict)
     transfer: dict[str, TransferOutcome] = attrs.Factory(dict)
-    examples: Examples | None = None
+    examples: AdversarialExamples | None = None
 
     @property
     def worst_case(self) -> Outcome:

@@ -12,7 +12,7 @@ from pacrobust.cli.app import app
 from pacrobust.evaluation.judge import Judge
 from pacrobust.results.store import read_run, write_run
 from pacrobust.storage.lock import locked
-from tests.cli.test_weights import digits, document, invoke, refusal
+from tests.cli.test_targets import digits, document, invoke, refusal
 from tests.report.synthetic import answer, records
 from tests.small import bench, contents, without_timings
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.cli.test_weights import invoke, refusal
+from tests.cli.test_targets import invoke, refusal
 from tests.small import bench
 
 BRIEF = ["steps=400", "noise_batches=8", "drops=15", "after_drop=[2]", "probes=1", "draws=2"]

@@ -8,7 +8,7 @@ import numpy as np
 from pacrobust.report.figures import canvas
 from pacrobust.report.study import Study
 from pacrobust.results.curve import Curve
-from pacrobust.results.examples import Examples
+from pacrobust.results.examples import AdversarialExamples
 from pacrobust.results.transfer import TransferOutcome
 from tests.report.synthetic import PGD, flags
 
@@ -38,7 +38,7 @@ def with_curve(run, distances, norm="linf"):
 def with_examples(run, shape=(3, 4, 4), count=2, largest=8 / 255, **more):
     generator = np.random.default_rng(0)
     for score in run.evaluation.values():
-        score.examples = Examples(
+        score.examples = AdversarialExamples(
             positions=np.arange(count),
             labels=np.zeros(count, np.int64),
             confidence=np.full(count, 0.9, np.float32),

@@ -14,7 +14,7 @@ from pacrobust.report.classes import class_name
 from pacrobust.report.figures import leading
 from pacrobust.report.figures.canvas import PAGE, RED, Key, Plot, shortened
 from pacrobust.report.study import Series, Study
-from pacrobust.results.examples import Examples
+from pacrobust.results.examples import AdversarialExamples
 from pacrobust.results.run import Run
 from pacrobust.results.score import Score
 
@@ -46,7 +46,7 @@ def _seeds(board: Board, entry: Standing) -> list[tuple[Run, Score]]:
 
 
 def _plot(
-    board: Board, series: Series, run: Run, score: Score, examples: Examples, which: str
+    board: Board, series: Series, run: Run, score: Score, examples: AdversarialExamples, which: str
 ) -> Plot:
     stride, channel = examples.stride, examples.channel
     kept = f" One row and column in {stride} is kept." * (stride > 1)
@@ -66,13 +66,13 @@ def _plot(
     )
 
 
-def _aspect(examples: Examples) -> float:
+def _aspect(examples: AdversarialExamples) -> float:
     """A row of features is drawn as a strip."""
     height, width = examples.images.shape[2:]
     return float(np.clip(height / width, 0.4, 1))
 
 
-def _draw(run: Run, examples: Examples, figure: Figure) -> list[Key]:
+def _draw(run: Run, examples: AdversarialExamples, figure: Figure) -> list[Key]:
     count = len(examples.labels)
     grid = figure.add_gridspec(3 * -(-count // _ACROSS), _ACROSS)
     perturbations, adversarial = examples.perturbations, examples.adversarial

@@ -9,7 +9,7 @@ from torch import nn
 
 import pacrobust as pr
 from pacrobust.config.describe import label_of, to_table
-from tests.cli.test_weights import invoke
+from tests.cli.test_targets import invoke
 from tests.small import bench
 
 pytestmark = pytest.mark.filterwarnings("ignore::pacrobust.RobustnessWarning")
