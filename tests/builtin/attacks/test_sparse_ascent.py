@@ -81,6 +81,6 @@ def test_autoattack_breaks_what_the_closed_form_can():
 
 
 def test_at_pr_refuses_before_it_trains(tmp_path):
-    with pytest.raises(pr.InputError, match="widest supports the norm linf or l2, not l1"):
+    with pytest.raises(pr.InputError, match="'widest' does not support the L1 norm"):
         bench(tmp_path, method="at-pr", threat={"norm": "l1", "radius": 1})
     assert not (tmp_path / "out/at-seed0").exists()
