@@ -55,9 +55,7 @@ def _plot(
     return Plot(
         name=f"{series.name}-seed{run.seed}-examples-{score.norm}",
         caption="Images that were correct until an attack broke them, with the model's class and "
-        "its probability. In a perturbation, grey is no change."
-        + f" Without --all-seeds, only {which.removeprefix('; ')} are drawn."
-        * bool(which),
+        f"its probability. In a perturbation, grey is no change.{which}",
         conditions=f"{series.name}, seed {run.seed}, {board.weights} weights; "
         f"{board.caption.conditions.dataset}, {score.threat}.{kept}",
         size=(PAGE, 3 * bands * (_SIDE * _aspect(examples) + _TITLE)),

@@ -20,5 +20,7 @@ def test_the_stated_magnification_leads_from_the_image_to_the_attacked_one(shape
 def test_many_runs_get_few_figures_unless_all_are_asked_for():
     runs = [make_run(f"r{i}", s, best=90 + i, modes=0, epochs=2) for i in range(5) for s in (0, 1)]
     runs = [with_examples(run, count=1) for run in runs]
-    assert [plot.about for plot, _ in drawn(SECTION, *runs)] == ["r1", "r2", "r3", "r4"]
+    plots = [plot for plot, _ in drawn(SECTION, *runs)]
+    assert [plot.about for plot in plots] == ["r1", "r2", "r3", "r4"]
+    assert plots[0].caption.endswith("is no change. Without --all-seeds, 4 of 5 runs are drawn.")
     assert len(drawn(SECTION, *runs[:2], all_seeds=True)) == 2
