@@ -96,7 +96,8 @@ def evaluate(
         job = Evaluation(request=request, with_pr=pr, progress=progress, announce=announce)
         for target, score in _saved(job, out, name) if saving else [job.unsaved()]:
             _show(score, json)
-            found.append(documents.score_document(target, score))
+            if json:
+                found.append(documents.score_document(target, score))
     if json:
         print(documents.to_json(found if saving else found[0]))
 

@@ -11,7 +11,6 @@ from pacrobust.core.corruption import Corruption, Distortion
 from pacrobust.core.distorting import candidates
 from pacrobust.core.source import SplitSource
 from pacrobust.evaluation import shortcuts, verdicts
-from pacrobust.evaluation.cpu.batches import cache_sized
 from pacrobust.evaluation.passes import Partial, Passes
 from pacrobust.results.outcomes import Flags
 
@@ -52,8 +51,8 @@ def _survive_all(
         if not len(rows := alive.nonzero()[:, 0]):
             break
         if independent:
-            logits = [shortcuts.never_alone(model, each) for each in cache_sized(points[rows])]
-            alive[rows] = ~verdicts.is_wrong(torch.cat(logits), labels[rows])
+            logits = shortcuts.logits_in_pieces(model, points[rows])
+            alive[rows] = ~verdicts.is_wrong(logits, labels[rows])
         else:
             alive &= ~verdicts.is_wrong(model(points), labels)
     return alive

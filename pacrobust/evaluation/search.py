@@ -9,7 +9,6 @@ from pacrobust.core.contract import checked_points
 from pacrobust.core.interfaces import Attack
 from pacrobust.core.threat import Threat
 from pacrobust.evaluation import shortcuts
-from pacrobust.evaluation.cpu.batches import cache_sized
 from pacrobust.evaluation.passes import Passes
 from pacrobust.evaluation.rounding import ROUNDING, scale
 from pacrobust.evaluation.verdicts import is_wrong
@@ -52,10 +51,8 @@ class Search:
             wrong[rows] = is_wrong(self._logits(points), batch.labels[rows])
         return wrong, part
 
-    @torch.no_grad()
     def _logits(self, points: Tensor) -> Tensor:
-        model = self.passes.pieces(self.passes.network)
-        return torch.cat([shortcuts.never_alone(model, each) for each in cache_sized(points)])
+        return shortcuts.logits_in_pieces(self.passes.pieces(self.passes.network), points)
 
 
 def taken(batch: Batch, rows: Tensor) -> Batch:

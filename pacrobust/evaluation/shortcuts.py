@@ -84,6 +84,12 @@ def never_alone(model: nn.Module, images: Tensor) -> Tensor:
     return logits
 
 
+@torch.no_grad()
+def logits_in_pieces(model: nn.Module, images: Tensor) -> Tensor:
+    """Run a model whose answers do not depend on the batch, in the pieces that suit the device."""
+    return torch.cat([never_alone(model, each) for each in cache_sized(images)])
+
+
 class _Padded(nn.Module):
     """Pads batches to a few sizes, since oneDNN and cuDNN choose kernels for each size."""
 

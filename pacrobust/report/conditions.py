@@ -102,12 +102,16 @@ class Conditions:
     def setting(self) -> str:
         return f"{self.dataset}, {self.threat}"
 
+    @property
+    def trained(self) -> str:
+        """The end of a caption: the number of training images, and their wrong labels."""
+        size = f", trained on {self.train_size}" if self.train_size else ""
+        return size + f" with {100 * self.label_noise:g}% wrong labels" * (self.label_noise > 0)
+
     def __str__(self) -> str:
-        trained = f", trained on {self.train_size}" if self.train_size else ""
-        trained += f" with {100 * self.label_noise:g}% wrong labels" * (self.label_noise > 0)
         known = self.same_test_images and (self.fingerprints[0] or not self.train_size)
         unchecked = "" if known else " (data not fingerprinted, so not known to be the same)"
-        return f"{self.setting}, {self.measure}{trained}{unchecked}"
+        return f"{self.setting}, {self.measure}{self.trained}{unchecked}"
 
 
 @attrs.frozen

@@ -110,11 +110,9 @@ def _task(outcome: CorruptionOutcome) -> object:
 
 
 def _caption(data: Conditions, label: str, outcome: CorruptionOutcome) -> str:
-    trained = f", trained on {data.train_size}" if data.train_size else ""
-    trained += f" with {100 * data.label_noise:g}% wrong labels" * (data.label_noise > 0)
     distortions = reading.counted(int(outcome.in_mean.sum()), "distortion")
     sample = f"{distortions} of {len(outcome.labels)} images"
-    return f"{data.dataset}, corruption {label}, {sample}{trained}"
+    return f"{data.dataset}, corruption {label}, {sample}{data.trained}"
 
 
 def _distinction(entry: Corrupted) -> str:

@@ -41,6 +41,7 @@ def plan(suite: Suite, out: Path, datasets: DatasetCache, device: torch.device) 
     _check_writable(out)
     checker = _Checker(datasets, device)
     checked: dict[str, dict[str, str]] = {}
+    all_attacks_tried: set[str] = set()  # a seed that has not begun needs every one of them
 
     def job_of(run: NamedRun, seed: int) -> Job:
         parent = job_of(run.parent, seed) if run.parent else None
@@ -48,8 +49,12 @@ def plan(suite: Suite, out: Path, datasets: DatasetCache, device: torch.device) 
         if run.name not in checked:
             checked[run.name] = checker.check(run.config)
             checked[run.name] |= start_fingerprint(run.config, parent, datasets.splits(run.config))
-        with contextlib.suppress(DamagedFileError):
-            check_attacks(run.config, datasets.splits(run.config), RunFolder(folder).stored_run())
+        if run.name not in all_attacks_tried:
+            with contextlib.suppress(DamagedFileError):
+                stored = RunFolder(folder).stored_run()
+                check_attacks(run.config, datasets.splits(run.config), stored)
+                if stored is None:
+                    all_attacks_tried.add(run.name)
         return Job(
             suite=suite.name,
             name=run.name,

@@ -5,13 +5,12 @@ import torch
 from torch import Tensor, nn
 
 from pacrobust.core.norms import Norm
-from pacrobust.evaluation.cpu.batches import cache_sized
 from pacrobust.evaluation.rounding import scale
-from pacrobust.evaluation.shortcuts import never_alone
+from pacrobust.evaluation.shortcuts import logits_in_pieces
 from pacrobust.evaluation.verdicts import is_wrong
 
 _OVERSHOOTS = tuple(2e-4 * 5**power for power in range(7))
-_LEAST_GAIN = 1e-3  # of the largest logit, so that an overshoot outgrows rounding
+_LEAST_GAIN = 1e-3  # of the leading logits, so that an overshoot outgrows rounding
 
 
 @attrs.frozen(eq=False)
@@ -22,7 +21,7 @@ class Tangent:
         shift: From the image to the point.
         lead: The target's logit minus the label's. Above 0, the point is misclassified.
         gradient: The lead's gradient, which is finite.
-        scale: The size of the largest logit.
+        scale: The size of the leading logits.
     """
 
     shift: Tensor
@@ -39,10 +38,6 @@ class Tangent:
     def stretch(self) -> Tensor:
         """The multiple of the shift at which the linear model's lead is 0."""
         return 1 - self.lead / self.gain.clamp(min=torch.finfo(self.lead.dtype).tiny)
-
-    def at(self, positions: Tensor) -> "Tangent":
-        """Return these rows."""
-        return Tangent(*(each[positions] for each in attrs.astuple(self, recurse=False)))
 
     def unless(self, condition: Tensor, other: "Tangent") -> "Tangent":
         """Return these rows, but the other's where the condition holds."""
@@ -87,10 +82,9 @@ class Nearest:
         size = scale(logits.detach()).nan_to_num()
         return Tangent(shift, lead.detach().nan_to_num(), gradient_of(lead, points), size)
 
-    @torch.no_grad()
     def logits(self, points: Tensor) -> Tensor:
         """Return the true network's logits."""
-        return torch.cat([never_alone(self.network, each) for each in cache_sized(points)])
+        return logits_in_pieces(self.network, points)
 
     def offer(self, rows: Tensor, points: Tensor) -> Tensor:
         """Check those points that would be nearer. Return which of them were classified rightly."""
