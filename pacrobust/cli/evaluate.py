@@ -51,7 +51,10 @@ def evaluate(
         bool, typer.Option("--curve", help="Find each image's smallest adversarial distance.")
     ] = False,
     corruption: Annotated[
-        list[str] | None, text("--corruption", "NAME", "A name or TOML table. Repeatable.")
+        list[str] | None,
+        text(
+            "--corruption", "NAME", "Also score under a corruption, such as cifar10-c. Repeatable."
+        ),
     ] = None,
     pr: Annotated[bool, typer.Option("--pr", help="Measure probabilistic robustness too.")] = False,
     save: Annotated[
