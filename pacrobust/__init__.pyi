@@ -31,6 +31,8 @@ from .core.measurement import Measurement as Measurement
 from .core.snapshot import Snapshot as Snapshot
 from .core.source import Source as Source
 from .core.threat import Threat as Threat
+from .core.verifier import Proof as Proof
+from .core.verifier import Verifier as Verifier
 from .errors import InputError as InputError
 from .errors import MissingDataError as MissingDataError
 from .errors import PacrobustError as PacrobustError

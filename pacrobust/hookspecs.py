@@ -7,7 +7,17 @@ import attrs
 import pluggy
 
 PROJECT = "pacrobust"
-KINDS = ("dataset", "model", "method", "attack", "corruption", "estimator", "measurement", "suite")
+KINDS = (
+    "dataset",
+    "model",
+    "method",
+    "attack",
+    "verifier",
+    "corruption",
+    "estimator",
+    "measurement",
+    "suite",
+)
 
 hookimpl = pluggy.HookimplMarker(PROJECT)
 _hookspec = pluggy.HookspecMarker(PROJECT)
@@ -46,6 +56,10 @@ class Hooks:
     @_hookspec
     def pacrobust_attacks(self) -> Iterable[Entry] | None:
         """Offer subclasses of `Attack`."""
+
+    @_hookspec
+    def pacrobust_verifiers(self) -> Iterable[Entry] | None:
+        """Offer subclasses of `Verifier`."""
 
     @_hookspec
     def pacrobust_corruptions(self) -> Iterable[Entry] | None:

@@ -1,6 +1,7 @@
 """Components by kind and name.
 
-The kinds are dataset, model, method, attack, corruption, estimator, measurement and suite.
+The kinds are dataset, model, method, attack, verifier, corruption, estimator, measurement and
+suite.
 """
 
 from pathlib import Path

@@ -14,7 +14,12 @@ from pacrobust.errors import InputError
 Augmentation = Literal["crop", "flip", "cutout", "cutmix"]
 Statistics = Literal["batch", "running"]
 Selection = Literal[
-    "robust-accuracy", "balanced-accuracy", "worst-class-accuracy", "robust-loss", "clean-accuracy"
+    "robust-accuracy",
+    "balanced-accuracy",
+    "worst-class-accuracy",
+    "robust-loss",
+    "clean-accuracy",
+    "verified-accuracy",
 ]
 
 
@@ -111,6 +116,12 @@ class TrainSettings:
         "auto",
         "Training precision; evaluation is always float32. `auto` is bfloat16 on hardware that "
         "has it, and the choice is stored.",
+    )
+    clip: float | None = option(
+        None,
+        "Gradient clipping: the largest L2 norm of a step's whole gradient. Unset: none.",
+        above=0,
+        omit_if_default=True,
     )
     freeze: tuple[str, ...] = option(
         (),
@@ -304,6 +315,15 @@ class EvaluateSettings:
         (),
         'Further threats for the final attacks, such as ["linf:4/255", "l2:0.5"] or tables of '
         "`norm` and `radius`. Their union is scored too.",
+        omit_if_default=True,
+    )
+    verifier: Any = component(
+        "verifier", None, "The verifier used after each epoch. Unset: none.", omit_if_default=True
+    )
+    verifiers: tuple[Any, ...] = component(
+        "verifier",
+        [],
+        "The verifiers of the final evaluation. The cheapest runs first.",
         omit_if_default=True,
     )
     curve: bool = option(

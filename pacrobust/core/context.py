@@ -34,6 +34,16 @@ class Context:
     state: dict[str, Any] = attrs.Factory(dict)
     _logged: dict[str, list[Tensor | float]] = attrs.field(factory=dict, alias="logged")
     _only: Statistics | None = attrs.field(default=None, alias="only")
+    _position: float | None = attrs.field(default=None, alias="position")
+
+    def ramp(self, start: float, epochs: float) -> float:
+        """Return a share that rises linearly, step by step, from 0 at the epoch `start` to 1.
+
+        The rise takes this many epochs. For weights that were trained elsewhere it is over.
+        """
+        if self._position is None or self._position >= start + epochs:
+            return 1.0
+        return (self._position - start) / epochs if self._position > start else 0.0
 
     def log(self, name: str, value: Tensor | float) -> None:
         """Record a scalar. Its mean over the epoch is stored as the column `log_<name>`."""

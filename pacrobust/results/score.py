@@ -12,8 +12,9 @@ from pacrobust.errors import InputError, suggest
 from pacrobust.results.corruption import CorruptionOutcome, describe_corruptions
 from pacrobust.results.curve import Curve
 from pacrobust.results.examples import AdversarialExamples
-from pacrobust.results.outcomes import Flags, Outcome, PrOutcome, worst_of
+from pacrobust.results.outcomes import Flags, Outcome, PrOutcome, Share, worst_of
 from pacrobust.results.transfer import TransferOutcome
+from pacrobust.results.verification import SmoothingOutcome, VerifierOutcome
 
 
 @attrs.define(kw_only=True, eq=False, repr=False)
@@ -33,6 +34,8 @@ class Score:
         corruptions: Accuracy under each corruption, by its label.
         transfer: Its row of each transfer matrix, by the label of the attack, threat and weights.
         examples: A few adversarial examples to look at.
+        verifiers: What each verifier proved under this threat, by its label, in their order.
+        smoothing: The certificates of each smoothed classifier, by its label.
     """
 
     norm: str
@@ -47,6 +50,8 @@ class Score:
     corruptions: dict[str, CorruptionOutcome] = attrs.Factory(dict)
     transfer: dict[str, TransferOutcome] = attrs.Factory(dict)
     examples: AdversarialExamples | None = None
+    verifiers: dict[str, VerifierOutcome] = attrs.Factory(dict)
+    smoothing: dict[str, SmoothingOutcome] = attrs.Factory(dict)
 
     @property
     def worst_case(self) -> Outcome:
@@ -115,6 +120,31 @@ class Score:
     @property
     def robust_accuracy(self) -> float:
         return self.worst_case.accuracy.value
+
+    @property
+    def verified(self) -> Flags:
+        """Whether a verifier proved each image robust."""
+        if not self.verifiers:
+            raise InputError("No verifier was run, so there is no verified accuracy. Name one.")
+        flags: Flags = np.any([each.verified for each in self.verifiers.values()], axis=0)
+        return flags
+
+    @property
+    def verified_accuracy(self) -> float:
+        return float(self.verified.mean())
+
+    @property
+    def unbroken(self) -> Flags:
+        """Whether each image is correct, and neither an attack nor a verifier broke it."""
+        flags = self.robust if self.attacks else self.clean.correct
+        for each in self.verifiers.values():
+            flags = flags & ~each.falsified
+        return flags
+
+    @property
+    def bracket(self) -> tuple[Share, Share]:
+        """The verified and the unbroken share, between which true robust accuracy lies."""
+        return Share.of(self.verified), Share.of(self.unbroken)
 
     def __repr__(self) -> str:
         lines = [("clean", str(self.clean.accuracy))]

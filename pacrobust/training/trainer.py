@@ -62,7 +62,7 @@ class Trainer:
         self.network, self.method, self.feed, self.threat = network, method, feed, threat
         self.schedule = Schedule.of(settings, feed.steps)
         self.accelerators = chosen = accelerators(network.device)
-        self._fused = "fused" in chosen
+        self._fused, self._clip = "fused" in chosen, settings.clip
         self._captured = CapturedPerturb(method) if "graph" in chosen else None
         self.optimizer = _optimizer(network, settings, fused=self._fused or None)
         self.average = Average(network, settings.ema) if settings.ema else None
@@ -97,7 +97,7 @@ class Trainer:
         generator = self.feed.streams.on_device("attack", self.epoch)
         total, examples, seconds = torch.zeros((), device=self.network.device), 0, 0.0
         started = time.perf_counter()
-        for batch in self._batches():
+        for done, batch in enumerate(self._batches()):
             context = Context(
                 threat=self.threat,
                 generator=generator,
@@ -105,6 +105,7 @@ class Trainer:
                 step=self.step,
                 state=self.state,
                 logged=logged,
+                position=self.epoch + done / self.feed.steps,
             )
             total += self.take_step(batch, context, float(self.schedule.rates[self.step])).sum()
             examples += len(batch)
@@ -119,6 +120,8 @@ class Trainer:
     def take_step(self, batch: Batch, context: Context, lr: float) -> Tensor:
         """Take one step at this rate, and return the batch's losses."""
         losses = self.fill_gradients(batch, context)
+        if self._clip:
+            torch.nn.utils.clip_grad_norm_(self.network.parameters(), self._clip)
         for group in self.optimizer.param_groups:
             group["lr"] = lr
         if self._fused:

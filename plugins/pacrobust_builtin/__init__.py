@@ -8,6 +8,7 @@ from pacrobust_builtin.measurements import pacrobust_measurements
 from pacrobust_builtin.methods import pacrobust_methods
 from pacrobust_builtin.models import pacrobust_models
 from pacrobust_builtin.suites import pacrobust_suites
+from pacrobust_builtin.verifiers import pacrobust_verifiers
 
 __all__ = [
     "pacrobust_attacks",
@@ -18,4 +19,5 @@ __all__ = [
     "pacrobust_methods",
     "pacrobust_models",
     "pacrobust_suites",
+    "pacrobust_verifiers",
 ]

@@ -1,16 +1,16 @@
 """A network as a graph of linear layers, for the measures that multiply along its paths."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from typing import Literal
 
 import attrs
 import numpy as np
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from pacrobust import InputError, Snapshot
+from pacrobust_builtin.recording import Call, record
 
 _LAYERS = {"linear", "conv1d", "conv2d", "conv3d"}
 _PREPARATIONS = {"add", "sub", "mul", "div", "truediv", "expand", "repeat", "interpolate"}
@@ -49,14 +49,8 @@ def layer_graph(snapshot: Snapshot) -> list[Node]:
     What precedes the first layer, such as the images' normalisation, is left out.
     """
     image = next(snapshot.batches("train", 1)).images
-    with torch.no_grad(), _Tracer(image) as tracer:
-        logits = snapshot.network(image)
-    if id(logits) not in tracer.nodes:
-        raise _refusal("an operation that cannot be followed, such as a TorchScript module")
-    needed = {tracer.nodes[id(logits)]}
-    for node in reversed(tracer.order):
-        needed.update(node.inputs if node in needed else ())
-    return [node for node in tracer.order if node in needed]
+    with torch.no_grad():
+        return record(snapshot.network, image, Node("input", image.shape), _node, _refusal)[0]
 
 
 def log_product(graph: Sequence[Node], norm: Callable[[Node, Tensor], float]) -> float:
@@ -72,46 +66,11 @@ def log_product(graph: Sequence[Node], norm: Callable[[Node, Tensor], float]) ->
     return logs[graph[-1]]
 
 
-class _Tracer(TorchFunctionMode):
-    def __init__(self, image: Tensor) -> None:
-        super().__init__()
-        self.nodes: dict[int, Node] = {}
-        self.order: list[Node] = []
-        self._alive: list[Tensor] = []  # so that no other tensor gets the same id
-        self._enter(image, Node("input", image.shape))
-
-    def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        types: object,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
-        options = dict(kwargs or {})
-        result, name = func(*args, **options), func.__name__.strip("_")
-        given = [*args, *options.values()]
-        given += [each for many in given if isinstance(many, list | tuple) for each in many]
-        inputs = tuple(self.nodes[id(each)] for each in given if id(each) in self.nodes)
-        if inputs and name == "setitem":
-            raise _refusal("an assignment to part of a tensor")
-        if inputs and isinstance(result, Tensor):
-            self._enter(result, _node(name, func, args, options, inputs, result.shape))
-        return result
-
-    def _enter(self, tensor: Tensor, node: Node) -> None:
-        self.nodes[id(tensor)] = node
-        self.order.append(node)
-        self._alive.append(tensor)
-
-
-def _node(
-    name: str,
-    func: Callable[..., Tensor],
-    args: Sequence[Any],
-    options: dict[str, Any],
-    inputs: tuple[Node, ...],
-    shape: torch.Size,
-) -> Node:
+def _node(call: Call[Node]) -> Node | None:
+    if not isinstance(call.result, Tensor):
+        return None
+    name, func, args, options = call.name, call.function, call.args, call.options
+    inputs, shape = call.inputs, call.result.shape
     if name in _LAYERS and len(inputs) == 1 and len(args) > 1:
         options.pop("bias", None)
         weight, rest = args[1].detach(), args[3:]

@@ -1,0 +1,100 @@
+"""Interval bound propagation (IBP; Gowal et al., 2018)."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import attrs
+import torch
+from torch import Tensor
+
+from pacrobust_builtin.bounds.graph import Graph
+from pacrobust_builtin.bounds.nodes import Affine, Linear, Node
+
+ROUNDING = 1e-4
+"""A bound on a margin counts only beyond this share of the largest logit."""
+
+
+@attrs.frozen(eq=False)
+class Box:
+    """An interval for each feature of each image."""
+
+    centre: Tensor
+    radius: Tensor
+
+    @classmethod
+    def between(cls, lower: Tensor, upper: Tensor) -> Self:
+        centre = torch.lerp(lower, upper, 0.5)
+        return cls(centre, upper - centre)
+
+    @classmethod
+    def around(cls, images: Tensor, radius: float | Tensor) -> Self:
+        """Return the L∞ ball, cut to the pixel range."""
+        return cls.between((images - radius).clamp_(min=0), (images + radius).clamp_(max=1))
+
+    @property
+    def lower(self) -> Tensor:
+        return self.centre - self.radius
+
+    @property
+    def upper(self) -> Tensor:
+        return self.centre + self.radius
+
+
+@attrs.frozen(eq=False)
+class Margins:
+    """How far each image's own logit is sure to stay above each other one.
+
+    Attributes:
+        lower: The bounds, of shape (images, classes), with 0 at each image's own class.
+        slack: What rounding may have added to an image's bounds.
+    """
+
+    lower: Tensor
+    slack: Tensor
+
+    def open_classes(self, labels: Tensor) -> Tensor:
+        """Flag the classes that may still win. A NaN proves nothing."""
+        return (~(self.lower > self.slack[:, None])).scatter_(1, labels[:, None], False)
+
+    def verified(self, labels: Tensor) -> Tensor:
+        return ~self.open_classes(labels).any(1)
+
+
+def step(node: Node, *boxes: Box) -> Box:
+    """Return the box of a node's output."""
+    if isinstance(node, Affine):
+        return Box(node(*(b.centre for b in boxes)), node.spread(*(b.radius for b in boxes)))
+    return Box.between(boxes[0].lower.relu_(), boxes[0].upper.relu_())
+
+
+def propagate(graph: Graph, box: Box) -> Iterator[tuple[Node, Box]]:
+    """Yield each node with its box, and keep only those that a later node needs."""
+    last_user = {each: node for node in graph.nodes for each in node.inputs}
+    boxes = {graph.nodes[0]: box}
+    yield graph.nodes[0], box
+    for node in graph.nodes[1:]:
+        boxes[node] = step(node, *(boxes[each] for each in node.inputs))
+        boxes = {key: each for key, each in boxes.items() if last_user.get(key) is not node}
+        yield node, boxes[node]
+
+
+def margins(graph: Graph, box: Box, labels: Tensor) -> Margins:
+    """Bound the margins over a box of images."""
+    last = graph.nodes[-1]
+    ends = {node: each for node, each in propagate(graph, box) if node in (last, *last.inputs)}
+    return margins_from(last, ends, labels)
+
+
+def margins_from(last: Node, boxes: dict[Node, Box], labels: Tensor) -> Margins:
+    """Bound the margins from the boxes of the logits and of their inputs.
+
+    A last linear layer is folded into the differences of logits, which is tighter.
+    """
+    logits, own = boxes[last], labels[:, None]
+    if isinstance(last, Linear):
+        differences = (last.weight[labels, None] - last.weight).abs()
+        spread = (differences @ boxes[last.inputs[0]].radius[..., None])[..., 0]
+    else:
+        spread = (logits.radius.gather(1, own) + logits.radius).scatter(1, own, 0)
+    lower = logits.centre.gather(1, own) - logits.centre - spread
+    return Margins(lower, ROUNDING * logits.centre.detach().abs().amax(1))

@@ -1,0 +1,13 @@
+"""The built-in verifiers."""
+
+from pacrobust import Entry, hookimpl
+
+_VERIFIERS = (
+    ("ibp", "ibp:Ibp", "Interval bound propagation, for networks trained to be verified"),
+)
+
+
+@hookimpl
+def pacrobust_verifiers() -> list[Entry]:
+    """Offer each by its import path, so that listing imports none of them."""
+    return [Entry(name, f"{__name__}.{path}", summary) for name, path, summary in _VERIFIERS]
