@@ -55,7 +55,8 @@ def record(
 
     `first` stands for the images, and `rule` makes the node of each call's result.
     """
-    with torch.inference_mode(False), _Recorder(rule, refusal) as recorder:
+    grad, recorder = torch.is_grad_enabled(), _Recorder(rule, refusal)
+    with torch.inference_mode(False), torch.set_grad_enabled(grad), recorder:
         # An inference tensor has no version, and a model may change its input in place.
         recorder.enter(images := images.clone(), first)
         logits = model(images)

@@ -21,13 +21,14 @@ def _scaled(call: Call[Node], node: Node, factor: Any = 1, shift: Any = 0) -> No
 
 def for_one_image(call: Call[Node], constant: Any) -> Tensor | None:
     """Return a constant without the batch's axis, or `None` if it varies along that."""
+    result: Tensor = call.result
     if not isinstance(constant, Tensor):
-        return call.result.new_full((), constant, dtype=torch.float64)
-    constant = constant.to(call.result.device)
-    if constant.dim() < call.result.dim():
-        return constant
-    is_even = len(constant) == 1 or bool((constant == constant[:1]).all())
-    return constant[0] if is_even else None
+        return result.new_full((), constant, dtype=torch.float64)
+    values = constant.to(result.device)
+    if values.dim() < result.dim():
+        return values
+    is_even = len(values) == 1 or bool((values == values[:1]).all())
+    return values[0] if is_even else None
 
 
 def _broadcast(node: Node, shape: torch.Size) -> Node:

@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import torch
@@ -42,7 +43,8 @@ def trace(model: nn.Module, images: Tensor) -> tuple[Graph, Tensor]:
     """
     if any(isinstance(each, jit.ScriptModule) for each in model.modules()):
         raise refusal("a TorchScript module")
-    nodes, logits = record(model, images, Input((), images.shape[1:]), node_for, refusal)
+    first: Node = Input((), images.shape[1:])
+    nodes, logits = record(model, images, first, node_for, refusal)
     nodes = nodes[:-1] if isinstance(nodes[-1], LogSoftmax) else nodes
     for node in nodes:
         if isinstance(node, Unknown | LogSoftmax):
@@ -78,7 +80,9 @@ def _folded(nodes: Sequence[Node], dtype: torch.dtype) -> list[Node]:
     new: dict[Node, Node] = {}
     for node in nodes:
         fields = attrs.asdict(node, recurse=False).items()
-        constants = {key: value.to(dtype) for key, value in fields if isinstance(value, Tensor)}
+        constants: dict[str, Any] = {
+            key: value.to(dtype) for key, value in fields if isinstance(value, Tensor)
+        }
         new[node] = attrs.evolve(node, inputs=tuple(new[x] for x in node.inputs), **constants)
         if isinstance(scale := new[node], Scale) and users[node.inputs[0]] == 1:
             new[node] = _fold(scale.inputs[0], scale) or scale

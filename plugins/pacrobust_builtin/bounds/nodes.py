@@ -6,6 +6,7 @@ import attrs
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn import grad
 
 
 @attrs.frozen(eq=False)
@@ -95,7 +96,7 @@ class Convolution(Affine):
         return self._convolve(radii[0], self.weight.abs(), None)
 
     def transpose(self, rows: Tensor) -> tuple[Tensor, ...]:
-        function = getattr(torch.nn.grad, f"conv{len(self.stride)}d_input")
+        function = getattr(grad, f"conv{len(self.stride)}d_input")
         geometry = self.stride, self.padding, self.dilation, self.groups
         return (function((len(rows), *self.inputs[0].shape), self.weight, rows, *geometry),)
 
