@@ -16,9 +16,9 @@ from pacrobust.certificates.priors import forget
 from pacrobust.certificates.procedure import issue, name_outside_runs
 from pacrobust.certificates.standalone import plain_setups, prior_recipe, usual_method
 from pacrobust.certificates.task import CertificateTask
+from pacrobust.config.certify import CertifySettings
 from pacrobust.config.limits import check_limits
 from pacrobust.config.norms import NormName
-from pacrobust.config.settings import CertifySettings
 from pacrobust.config.structure import build
 from pacrobust.core.copying import private_copy, unwrapped
 from pacrobust.core.data import Spec, Split

@@ -16,8 +16,8 @@ from pacrobust.certificates.priors import train_prior
 from pacrobust.certificates.risk import ErrorCounter, Scored
 from pacrobust.certificates.separation import Separated, separate
 from pacrobust.certificates.task import CertificateTask, certificate_name, short_hash
+from pacrobust.config.certify import CertifySettings
 from pacrobust.config.describe import label_of, to_table
-from pacrobust.config.settings import CertifySettings
 from pacrobust.core.network import Network
 from pacrobust.core.source import SplitSource
 from pacrobust.errors import DivergedError, InputError, PacrobustError

@@ -6,7 +6,8 @@ import attrs
 import torch
 
 from pacrobust.certificates.task import SetupFor
-from pacrobust.config.settings import CertifySettings, TrainSettings
+from pacrobust.config.certify import CertifySettings
+from pacrobust.config.settings import TrainSettings
 from pacrobust.config.structure import build, build_component
 from pacrobust.core.data import Spec, Split
 from pacrobust.core.interfaces import Method
