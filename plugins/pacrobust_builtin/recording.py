@@ -62,7 +62,7 @@ def record(
         logits = model(images)
     if id(logits) not in recorder.known:
         raise refusal("an operation that cannot be followed, such as a TorchScript module")
-    return leading_to(recorder.node_of(logits), recorder.order), logits
+    return leading_to(recorder.node_of(logits), list(recorder.order)), logits
 
 
 def leading_to(last: N, nodes: Sequence[N]) -> list[N]:
@@ -81,12 +81,19 @@ class _Recorder(TorchFunctionMode, Generic[N]):
         self._rule, self._refusal = rule, refusal
         # The tensor is kept so that no other gets its id.
         self.known: dict[int, tuple[N, int, Tensor]] = {}
-        self.order: list[N] = []
+        self.order: dict[N, None] = {}
 
     def enter(self, tensor: Tensor, node: N) -> None:
         with torch._C.DisableTorchFunction():
             self.known[id(tensor)] = node, tensor._version, tensor
-        self.order.append(node)
+        self._append(node)
+
+    def _append(self, node: N) -> None:
+        """A rule may have made several nodes."""
+        if node not in self.order:
+            for each in node.inputs:
+                self._append(each)
+            self.order[node] = None
 
     def node_of(self, tensor: Tensor) -> N:
         node, version, _ = self.known[id(tensor)]

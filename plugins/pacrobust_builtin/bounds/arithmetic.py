@@ -9,13 +9,17 @@ from torch import Tensor
 from pacrobust_builtin.bounds.nodes import Node, Route, Scale, Sum
 from pacrobust_builtin.recording import Call
 
+ACROSS = "across the images of a batch"
+
 
 def _scaled(call: Call[Node], node: Node, factor: Any = 1, shift: Any = 0) -> Node | str:
     """Return factor·node + shift in the result's shape."""
     shape = call.result.shape[1:]
     factor, shift = for_one_image(call, factor), for_one_image(call, shift)
-    if factor is None or shift is None or len(node.shape) != len(shape):
-        return "that treats the images of a batch differently"
+    if factor is None or shift is None:
+        return "with random numbers or a result of compiled code"
+    if len(node.shape) != len(shape):
+        return ACROSS
     return Scale((_broadcast(node, shape),), shape, factor, shift)
 
 
@@ -42,7 +46,7 @@ def _add(call: Call[Node], input: Any, other: Any, *, alpha: float = 1) -> Node 
         return _scaled(call, other, alpha, input)
     shape = call.result.shape[1:]
     if not len(input.shape) == len(other.shape) == len(shape):
-        return "across the images of a batch"
+        return ACROSS
     second = _broadcast(other, shape) if alpha == 1 else _scaled(call, other, alpha)
     return second if isinstance(second, str) else Sum((_broadcast(input, shape), second), shape)
 

@@ -12,6 +12,7 @@ from pacrobust_builtin.bounds.nodes import Affine, Linear, Node
 
 ROUNDING = 1e-4
 """A bound on a margin counts only beyond this share of the largest logit."""
+_FEW_CLASSES = 16
 
 
 @attrs.frozen(eq=False)
@@ -92,9 +93,16 @@ def margins_from(last: Node, boxes: dict[Node, Box], labels: Tensor) -> Margins:
     """
     logits, own = boxes[last], labels[:, None]
     if isinstance(last, Linear):
-        differences = (last.weight[labels, None] - last.weight).abs()
-        spread = (differences @ boxes[last.inputs[0]].radius[..., None])[..., 0]
+        spread = _spread_of_differences(last.weight, boxes[last.inputs[0]].radius, labels)
     else:
         spread = (logits.radius.gather(1, own) + logits.radius).scatter(1, own, 0)
     lower = logits.centre.gather(1, own) - logits.centre - spread
     return Margins(lower, ROUNDING * logits.centre.detach().abs().amax(1))
+
+
+def _spread_of_differences(weight: Tensor, radius: Tensor, labels: Tensor) -> Tensor:
+    """Return |W[label] − W[class]|·r for each image and class."""
+    if len(weight) > _FEW_CLASSES:
+        return ((weight[labels, None] - weight).abs() @ radius[..., None])[..., 0]
+    pairs = radius @ (weight[:, None] - weight).abs().flatten(0, 1).T  # one product is faster
+    return pairs.view(len(labels), len(weight), -1).take_along_dim(labels[:, None, None], 1)[:, 0]

@@ -13,7 +13,7 @@ from torch.nn import grad
 class Node:
     """One operation, which treats each image by itself. `shape` is one image's output's."""
 
-    inputs: tuple["Node", ...]
+    inputs: tuple["Node", ...] = attrs.field(repr=False)
     shape: torch.Size
 
     def __call__(self, *features: Tensor) -> Tensor:

@@ -6,11 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pacrobust_builtin.bounds.arithmetic import for_one_image
+from pacrobust_builtin.bounds.arithmetic import ACROSS, for_one_image
 from pacrobust_builtin.bounds.nodes import Node, Route, Scale
 from pacrobust_builtin.recording import Call
-
-_ACROSS = "across the images of a batch"
 
 
 def _route(call: Call[Node], *_: object, **__: object) -> Node | str:
@@ -31,16 +29,16 @@ def _moves_batch(node: Node, axes: int | Sequence[int] | None) -> bool:
 def _reduce(call: Call[Node], input: Node, dim: Any = None, *_: object, **more: Any) -> Node | str:
     if more.get("dtype"):
         return "with a type"
-    return _ACROSS if _moves_batch(input, more.get("axis", dim)) else _route(call)
+    return ACROSS if _moves_batch(input, more.get("axis", dim)) else _route(call)
 
 
 def _transpose(call: Call[Node], input: Node, dim0: int, dim1: int) -> Node | str:
-    return _ACROSS if _moves_batch(input, (dim0, dim1)) else _route(call)
+    return ACROSS if _moves_batch(input, (dim0, dim1)) else _route(call)
 
 
 def _permute(call: Call[Node], input: Node, *order: Any, dims: Any = None) -> Node | str:
     first = (dims or (order if isinstance(order[0], int) else order[0]))[0]
-    return _route(call) if _moves_batch(input, first) else _ACROSS
+    return _route(call) if _moves_batch(input, first) else ACROSS
 
 
 def _pad(
@@ -48,7 +46,7 @@ def _pad(
 ) -> Node | str:
     if value:
         return "with a value other than 0"
-    return _ACROSS if any(pad[2 * len(input.shape) :]) else _route(call)
+    return ACROSS if any(pad[2 * len(input.shape) :]) else _route(call)
 
 
 def _interpolate(call: Call[Node], *_: object, mode: str = "nearest", **__: object) -> Node | str:
@@ -58,7 +56,7 @@ def _interpolate(call: Call[Node], *_: object, mode: str = "nearest", **__: obje
 def _tile(call: Call[Node], input: Node, *_: object, **__: object) -> Node | str:
     shape = call.result.shape[1:]
     if call.inputs != (input,) or len(shape) != len(input.shape):
-        return _ACROSS
+        return ACROSS
     counts = [1, *(new // old for new, old in zip(shape, input.shape, strict=True))]
     return Route(call.inputs, shape, lambda x: x.repeat(counts))
 
@@ -72,14 +70,14 @@ def _index(call: Call[Node], input: Any, index: Any) -> Node | str:
     is_whole |= isinstance(first, slice) and first == slice(None)
     lists = sum(not isinstance(each, slice | None | type(Ellipsis)) for each in rest)
     is_plain = lists <= 1 or not any(isinstance(each, Tensor | Sequence) for each in rest)
-    return _route(call) if is_whole and is_plain else _ACROSS
+    return _route(call) if is_whole and is_plain else ACROSS
 
 
 def _cat(call: Call[Node], tensors: Sequence[Any], dim: int = 0, **more: int) -> Node | str:
     """Join features, with zeros where a constant goes, and then add the constants."""
     dim, shape = more.get("axis", dim), call.result.shape[1:]
     if _moves_batch(call.inputs[0], dim):
-        return _ACROSS
+        return ACROSS
     shapes = [None if isinstance(each, Node) else each.shape[1:] for each in tensors]
 
     def join(*features: Tensor) -> Tensor:
@@ -93,7 +91,7 @@ def _cat(call: Call[Node], tensors: Sequence[Any], dim: int = 0, **more: int) ->
     zeros = (torch.zeros_like(each) for each in call.features)
     constants = torch.cat([next(zeros) if isinstance(t, Node) else t for t in tensors], dim)
     shift = for_one_image(call, constants)
-    return _ACROSS if shift is None else Scale((joined,), shape, shift.new_ones(()), shift)
+    return ACROSS if shift is None else Scale((joined,), shape, shift.new_ones(()), shift)
 
 
 RULES: dict[str, Callable[..., Node | str | None]] = {

@@ -47,7 +47,7 @@ def node_for(call: Step) -> Node | None:
     if call.name not in _RULES or not isinstance(call.result, Tensor):
         return Unknown(call.inputs, torch.Size(), name)
     if call.result.shape[:1] != (count,):
-        return Unknown(call.inputs, torch.Size(), f"{name} across the images of a batch")
+        return Unknown(call.inputs, torch.Size(), f"{name} {arithmetic.ACROSS}")
     node = _RULES[call.name](call, *call.args, **call.options)
     return Unknown(call.inputs, torch.Size(), f"{name} {node}") if isinstance(node, str) else node
 
