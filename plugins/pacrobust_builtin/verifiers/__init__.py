@@ -4,6 +4,7 @@ from pacrobust import Entry, hookimpl
 
 _VERIFIERS = (
     ("ibp", "ibp:Ibp", "Interval bound propagation, for networks trained to be verified"),
+    ("smoothing", "smoothing:Smoothing", "Randomized smoothing: L2 certificates for any model"),
 )
 
 
