@@ -5,6 +5,7 @@ import torch
 
 from pacrobust.config.settings import RunConfig
 from pacrobust.core.feed import training_feed, training_source
+from pacrobust.core.initialising import initialised
 from pacrobust.core.interfaces import Setup
 from pacrobust.core.network import Network, build_network
 from pacrobust.core.splits import Splits
@@ -23,9 +24,10 @@ def assemble(
 ) -> Trainer:
     """Return a trainer of this network, or a new one. The config's precision must be resolved."""
     streams, train = Streams(seed, device), config.train
-    network = network or build_network(
-        config.model, splits.spec, splits.data.normalization, streams, train.precision
-    )
+    if network is None:
+        model, spec = config.model, splits.spec
+        network = build_network(model, spec, splits.data.normalization, streams, train.precision)
+        initialised(network, model, spec, config.method, streams)
     source = training_source(splits.train, network, train.batch_size)
     feed = training_feed(config.method, source, train, streams, setup)
     return Trainer(network, config.method, feed, threat_of(config), train)

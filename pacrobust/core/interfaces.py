@@ -207,6 +207,13 @@ class Method(abc.ABC):
     component_kind: ClassVar[str] = "method"
     adds_noise: ClassVar[bool] = False
 
+    def initial_weights(self, model: nn.Module, generator: torch.Generator) -> Mapping[str, Tensor]:
+        """Return any parameters, by name, to start from instead of the model's own.
+
+        The generator is on the host. Pretrained, given and frozen weights stay as they are.
+        """
+        return {}
+
     def prepare(self, source: Source, setup: Setup) -> Source:
         """Return where batches come from."""
         return source
@@ -231,6 +238,9 @@ class Wrapper(Method):
     """A method that changes part of another, and forwards the rest to it."""
 
     base: Method = component("method", "pgd-at", "The method that is wrapped.")
+
+    def initial_weights(self, model: nn.Module, generator: torch.Generator) -> Mapping[str, Tensor]:
+        return self.base.initial_weights(model, generator)
 
     def prepare(self, source: Source, setup: Setup) -> Source:
         return self.base.prepare(source, setup)

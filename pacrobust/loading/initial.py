@@ -3,6 +3,7 @@
 from pacrobust.config.describe import to_table, to_toml
 from pacrobust.config.settings import RunConfig, StartSettings
 from pacrobust.config.structure import at_key
+from pacrobust.core.initialising import initialised
 from pacrobust.core.network import Network, build_network
 from pacrobust.core.splits import Splits
 from pacrobust.core.streams import Streams
@@ -30,7 +31,10 @@ def initial_network(config: RunConfig, splits: Splits, streams: Streams, precisi
             )
         network.module.load_state_dict(matched.weights)
         network = network.normalized_by(normalization, spec)
-    return network.freeze(config.train.freeze)
+    network.freeze(config.train.freeze)
+    if config.start.weights:
+        return network
+    return initialised(network, model, spec, config.method, streams)
 
 
 def _read(start: StartSettings) -> WeightsFile:

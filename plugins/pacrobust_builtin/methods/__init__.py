@@ -18,6 +18,8 @@ def pacrobust_methods() -> list[Entry]:
             ("clp", "clp:Clp", "Clean logit pairing"),
             ("at-pr", "at_pr:AtPr", "Training on the widest adversarial region, for PR"),
             ("noise", "noise:Noise", "Training on random perturbations"),
+            ("gaussian", "gaussian:Gaussian", "Training on Gaussian noise, for smoothing"),
+            ("ibp", "ibp:Ibp", "Certified training on interval bounds"),
             ("awp", "awp:Awp", "Adversarial weight perturbation around any method"),
             (
                 "gradient-noise",

@@ -3,6 +3,8 @@
 from pacrobust import Entry, hookimpl
 
 _MODELS = (
+    ("cnn", "cnn:Cnn", "Plain convolutional ReLU network of any size"),
+    ("cnn7", "cnn7:Cnn7", "CTBench's 7-layer CNN for certified training, 17M parameters"),
     ("dm-wrn", "dm_wrn:DmWrn", "The WideResNet of DM-Improves-AT and of Gowal et al."),
     ("mlp", "mlp:Mlp", "Fully connected ReLU network"),
     ("preact-resnet", "preact_resnet:PreActResNet", "Pre-activation ResNet of any size"),
