@@ -4,6 +4,7 @@ from pacrobust import Entry, hookimpl
 
 _VERIFIERS = (
     ("ibp", "ibp:Ibp", "Interval bound propagation, for networks trained to be verified"),
+    ("crown", "crown:Crown", "Linear bounds, tighter than ibp, in L∞, L2 and L1"),
     ("smoothing", "smoothing:Smoothing", "Randomized smoothing: L2 certificates for any model"),
 )
 
