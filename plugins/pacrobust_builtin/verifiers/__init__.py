@@ -5,6 +5,7 @@ from pacrobust import Entry, hookimpl
 _VERIFIERS = (
     ("ibp", "ibp:Ibp", "Interval bound propagation, for networks trained to be verified"),
     ("crown", "crown:Crown", "Linear bounds, tighter than ibp, in L∞, L2 and L1"),
+    ("exact", "exact:Exact", "A complete answer for small ReLU networks, by SciPy's MILP"),
     ("smoothing", "smoothing:Smoothing", "Randomized smoothing: L2 certificates for any model"),
 )
 
