@@ -7,7 +7,7 @@ from pathlib import Path
 import attrs
 
 from pacrobust.config.check import CheckSettings
-from pacrobust.config.describe import options_of
+from pacrobust.config.describe import describe_verifier, options_of
 from pacrobust.config.settings import RunConfig
 from pacrobust.config.structure import KIND, fields_of
 from pacrobust.config.suite import SuiteFile
@@ -62,6 +62,8 @@ def _described(kind: str, offers: list[Offer]) -> Iterator[str]:
             yield _options(own, "Option")
         elif not shared:
             yield "It has no options."
+        if kind == "verifier":
+            yield describe_verifier(cls)
         if kind == "measurement":
             outputs = [[f"`{each.name}`", each.label, each.axis or ""] for each in cls.outputs]
             yield _table(["Output", "Label", "Axis"], outputs)

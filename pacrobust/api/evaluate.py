@@ -16,6 +16,7 @@ from pacrobust.core.interfaces import Attack
 from pacrobust.core.progress import Progress
 from pacrobust.core.splits import sample
 from pacrobust.core.threat import Threat
+from pacrobust.core.verifier import Verifier
 from pacrobust.errors import InputError, RobustnessWarning
 from pacrobust.loading.examples import UserData, read_examples
 from pacrobust.loading.module import adopt, with_gradients
@@ -43,6 +44,7 @@ def evaluate(
     out: str | os.PathLike[str] | None = None,
     name: str | None = None,
     dataset: str = "own data",
+    verifier: Sequence[Verifier | Named] | Verifier | Named | None = None,
 ) -> Score:
     """Score a copy of a model in eval mode, clean and under each attack.
 
@@ -68,10 +70,13 @@ def evaluate(
             of this model is kept and returned too, and not measured again.
         name: The model's name there. The default is its class's.
         dataset: The data's name there.
+        verifier: A verifier, its name or its table, or a list of them. The score then has
+            `verified`, `verified_accuracy` and `bracket`; or for smoothing, `smoothing`.
     """
     threat = build(Threat, {"norm": norm, "radius": radius})
     table: dict[str, object] = {"pr": {"draws": 0} if pr is None else pr}
     table |= {"threats": threats, "curve": curve, "corruptions": corruptions}
+    table["verifiers"] = () if verifier is None else verifier
     if examples is not None or out is None:
         table["examples"] = examples or 0
     if name is not None and out is None:

@@ -24,6 +24,7 @@ from pacrobust.runs.changes import record_scoring_code
 from pacrobust.runs.imported import Imported
 from pacrobust.runs.saving import amending, check_ended, why_foreign, why_unfinished
 from pacrobust.suites.attack_checks import check_scoring
+from pacrobust.suites.verifier_checks import check_verifiers
 
 log = logging.getLogger("pacrobust")
 
@@ -108,7 +109,10 @@ class Evaluation:
         for problem in self._misfits(target):
             raise InputError(problem)
         for name in names:
-            self._settings(target, run.evaluation.get(name), saving=True)
+            settings = self._settings(target, run.evaluation.get(name), saving=True)
+        if names:
+            snapshot = target.snapshot
+            check_verifiers(settings.verifiers, snapshot.network, snapshot.splits)
         return names
 
     def _open(self, folder: Path, weights: str | None) -> Target:
@@ -118,12 +122,15 @@ class Evaluation:
         """Of a run's own settings, the attacks and threats apply unasked, and nothing slower."""
         asked, sets = target.config.evaluate, self.request.sets
         with_pr = self.with_pr or bool(sets("evaluate.pr"))
-        with_threats = sets("evaluate.threats") or (asked.attacks and not sets("threat"))
+        verifiers = asked.verifiers if sets("evaluate.verifiers") else ()
+        used = asked.attacks or verifiers
+        with_threats = sets("evaluate.threats") or (used and not sets("threat"))
         settings = attrs.evolve(
             asked,
             pr=asked.pr if with_pr else attrs.evolve(asked.pr, draws=0),
             threats=asked.threats if with_threats else (),
             curve=asked.curve and bool(sets("evaluate.curve")),
+            verifiers=verifiers,
             corruptions=asked.corruptions if sets("evaluate.corruptions") else (),
             examples=asked.examples if saving else 0,
         )

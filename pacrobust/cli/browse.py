@@ -11,7 +11,7 @@ from tabulate import tabulate
 
 from pacrobust.cli import flags
 from pacrobust.cli.failures import explained
-from pacrobust.config.describe import options_of, to_table, to_toml
+from pacrobust.config.describe import describe_verifier, options_of, to_table, to_toml
 from pacrobust.config.suite import load_suite
 from pacrobust.config.tables import flatten
 from pacrobust.discovery.index import BUILT_IN, check_kind, index
@@ -74,6 +74,8 @@ def _component(kind: str, name: str) -> str:
     if offer.kind == "measurement":
         outputs = [(each.name, each.label, each.axis or "") for each in cls.outputs]
         options += "\n\n" + tabulate(outputs, ["output", "label", "axis"], disable_numparse=True)
+    if offer.kind == "verifier":
+        options += f"\n\n{describe_verifier(cls)}"
     source = f"From {offer.provider}: {_source(cls)}"
     title = f"{offer.kind} {offer.name}: {offer.entry.summary}"
     return "\n\n".join(filter(None, [title, inspect.cleandoc(cls.__doc__ or ""), options, source]))

@@ -24,7 +24,10 @@ def score_document(target: Target, score: Score) -> dict[str, Any]:
         **_about(target, score),
         "clean": _outcome(score.clean),
         **_attacked(score),
-        "threats": {name: _attacked(each) for name, each in score.threats.items()},
+        **_verified(score, score),
+        "threats": {
+            name: _attacked(each) | _verified(each, score) for name, each in score.threats.items()
+        },
         "union": _outcome(score.union) | {"threats": attacked} if attacked[1:] else None,
         "curves": {norm: attrs.asdict(curve) for norm, curve in score.curves.items()},
         "corruptions": {label: _corruption(each) for label, each in score.corruptions.items()},
@@ -87,6 +90,39 @@ def _attacked(score: Score) -> dict[str, Any]:
         "robust_accuracy": worst.accuracy.value if worst else None,
         "attacks": {label: _outcome(outcome) for label, outcome in score.attacks.items()},
         "worst_case": _outcome(worst) if worst else None,
+    }
+
+
+def _verified(under: Score, score: Score) -> dict[str, Any]:
+    smoothing = {
+        label: {
+            "verifier": json.loads(each.verifier),
+            "certified_accuracy": attrs.asdict(each.accuracy(under.radius)),
+            "clean_accuracy": attrs.asdict(each.accuracy(0)),
+            "abstained": each.abstained.value,
+            "failure_chance": each.failure_chance,
+            "seconds": each.seconds,
+        }
+        for label, each in score.smoothing_in(under.norm).items()
+    }
+    verifiers = {
+        label: {
+            "verifier": json.loads(each.verifier),
+            **{name: getattr(each, name).sum() for name in ("tried", "verified", "falsified")},
+            "audited": each.audited,
+            "seconds": each.seconds,
+        }
+        for label, each in under.verifiers.items()
+    }
+    bracket = None
+    if verifiers:
+        verified, unbroken = map(attrs.asdict, under.bracket)
+        bracket = {"verified": verified, "unbroken": unbroken, "unknown": under.unknown.sum()}
+    return {
+        "verified_accuracy": under.verified_accuracy if verifiers else None,
+        "bracket": bracket,
+        "verifiers": verifiers,
+        "smoothing": smoothing,
     }
 
 

@@ -23,7 +23,16 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 log = logging.getLogger("pacrobust")
 
-_OWN_KEYS = ("attacks", "threats", "curve", "corruptions", "examples", "pr", "train_size")
+_OWN_KEYS = (
+    "attacks",
+    "threats",
+    "verifiers",
+    "curve",
+    "corruptions",
+    "examples",
+    "pr",
+    "train_size",
+)
 _KEYS = (*targets.SHARED_KEYS, *(f"evaluate.{key}" for key in _OWN_KEYS))
 
 
@@ -45,6 +54,14 @@ def evaluate(
         list[str] | None,
         text(
             "--attack", "NAME", "A name or TOML table. Repeatable. Default: the run's, or PGD-20."
+        ),
+    ] = None,
+    verifier: Annotated[
+        list[str] | None,
+        text(
+            "--verifier",
+            "NAME",
+            "Prove robustness too: a name, such as crown, or a TOML table. Repeatable.",
         ),
     ] = None,
     curve: Annotated[
@@ -78,7 +95,7 @@ def evaluate(
     json: targets.Json = False,
 ) -> None:
     """Measure clean and robust accuracy of a run's weights or your own."""
-    lists = {"attacks": attack, "threats": threat, "corruptions": corruption}
+    lists = {"attacks": attack, "threats": threat, "verifiers": verifier, "corruptions": corruption}
     overrides = [_listed(f"evaluate.{key}", items) for key, items in lists.items() if items]
     more = {"evaluate.curve": "true" if curve else None}
     overrides += targets.overrides(model, dataset, radius, norm, more, set_)
@@ -127,6 +144,6 @@ def _saved(job: "Evaluation", out: Path | None, name: str | None) -> "Iterator[S
 def _show(score: "Score", json: bool) -> None:
     for warning in score.warnings:
         log.warning("%s", warning)
-    attacked = any(each.attacks for each in score.by_threat.values())
-    if not json and (attacked or score.pr or score.curves or score.corruptions):
+    tested = any(s.attacks or s.verifiers or s.smoothing for s in score.by_threat.values())
+    if not json and (tested or score.pr or score.curves or score.corruptions):
         print(f"\n{attrs.evolve(score, warnings=[])}", flush=True)

@@ -12,6 +12,7 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _LONGEST_NAME = 30
 _KEYS = {
     "attack": "evaluate.attacks",
+    "verifier": "evaluate.verifiers",
     "corruption": "evaluate.corruptions",
     "estimator": "probe.estimator",
     "measurement": "measure",

@@ -106,6 +106,12 @@ def options_of(cls: type) -> list[OptionHelp]:
     ]
 
 
+def describe_verifier(cls: Any) -> str:
+    """Say in which norms a verifier has proofs, and of what."""
+    subject = "a smoothed classifier" if cls.is_smoothing else "the model itself"
+    return f"It proves robustness of {subject}, in the norms: {', '.join(cls.norms)}."
+
+
 def to_toml(value: Any) -> str:
     """Format one value as a suite file would."""
     if isinstance(value, Mapping):

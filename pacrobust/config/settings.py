@@ -295,7 +295,9 @@ class EvaluateSettings:
         None, "Test images to evaluate on after each epoch. Unset: all.", at_least=1
     )
     best_by: Selection = option(
-        "robust-accuracy", "The validation metric that selects the `best` checkpoint."
+        "robust-accuracy",
+        "The validation metric that selects the `best` checkpoint. `verified-accuracy` needs "
+        "`verifier`.",
     )
     attacks: tuple[Any, ...] = component(
         "attack",
@@ -339,6 +341,18 @@ class EvaluateSettings:
         at_most=64,
         omit_if_default=True,
     )
+
+    def __attrs_post_init__(self) -> None:
+        if self.verifier and self.verifier.is_smoothing:
+            raise InputError(
+                "Smoothing certifies another classifier, so it cannot be each epoch's `verifier`. "
+                "List it in `verifiers`."
+            )
+        if self.best_by == "verified-accuracy" and not self.verifier:
+            raise InputError(
+                'best_by = "verified-accuracy" needs a verifier for each epoch. Add '
+                'verifier = "ibp".'
+            )
 
 
 @attrs.frozen(kw_only=True)

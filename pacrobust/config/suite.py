@@ -16,7 +16,7 @@ from pacrobust.config.norms import norm_symbol
 from pacrobust.config.settings import PrSettings, RunConfig, ThreatSettings
 from pacrobust.config.structure import at_key, build
 from pacrobust.config.tables import Located, flatten, locate, nest
-from pacrobust.config.threats import check_threats
+from pacrobust.config.threats import check_epoch_verifier, check_threats
 from pacrobust.config.values import converter, to_path
 from pacrobust.discovery.index import index
 from pacrobust.errors import InputError, nearest
@@ -93,6 +93,7 @@ def _checked_config(draft: Draft, parent: NamedRun | None) -> RunConfig:
     check_limits(config)
     _check_default_radii(config)
     check_threats(config.threat, config.evaluate)
+    check_epoch_verifier(config.threat, config.evaluate)
     if config.start.run != draft.parent:
         raise InputError("--set cannot choose start.run. Write the branch in the suite's file.")
     return forked(config, parent.config) if parent else config

@@ -9,6 +9,7 @@ from pacrobust.config.structure import KeyedError, at_key
 
 _KEY = "evaluate.threats"
 _ROUNDING = 1 + 1e-9
+_EXAMPLES = {"linf": "linf:8/255", "l2": "l2:0.5", "l1": "l1:12"}
 
 
 def further_threats(own: ThreatSettings, settings: EvaluateSettings) -> list[ThreatSettings]:
@@ -27,11 +28,30 @@ def further_threats(own: ThreatSettings, settings: EvaluateSettings) -> list[Thr
 def check_threats(own: ThreatSettings, settings: EvaluateSettings) -> None:
     """Refuse a list of threats that would give no figure, or one from a crippled attack."""
     further = further_threats(own, settings)
-    if further and not (settings.attacks or settings.curve):
+    verified = {norm for each in settings.verifiers for norm in each.norms}
+    if {each.norm for each in further} - verified and not (settings.attacks or settings.curve):
         raise KeyedError(_KEY, "There is no attack to run under them. Add one to evaluate.attacks.")
+    for verifier in settings.verifiers:
+        if not {each.norm for each in (own, *further)} & set(verifier.norms):
+            example = _EXAMPLES.get(next(iter(verifier.norms), ""), "NORM:RADIUS")
+            raise KeyedError(
+                "evaluate.verifiers",
+                f"{_proves(verifier)}, and no threat is in it. Add one, as with threats = "
+                f'["{example}"] or --threat {example}.',
+            )
     for threat in further:
         for problem in misfit_steps(settings.attacks, own, threat):
             raise KeyedError(_KEY, problem)
+
+
+def check_epoch_verifier(own: ThreatSettings, settings: EvaluateSettings) -> None:
+    """Refuse a verifier for each epoch that has no proof in the norm that is trained for."""
+    if settings.verifier and own.norm not in settings.verifier.norms:
+        raise KeyedError(
+            "evaluate.verifier",
+            f"{_proves(settings.verifier)}, and each epoch is scored under {_text(own)}. Remove "
+            "it, or change the threat's norm.",
+        )
 
 
 def check_norm(settings: object, key: str, norm: str) -> None:
@@ -71,6 +91,10 @@ def misfit_steps(
                 f"make it a weak attack under {_text(threat)}. Remove step_size, so that it "
                 "follows each radius."
             )
+
+
+def _proves(verifier: Any) -> str:
+    return f"The verifier '{name_of(verifier)}' has proofs only in {' or '.join(verifier.norms)}"
 
 
 def _text(threat: ThreatSettings) -> str:

@@ -1,10 +1,12 @@
 """The scores after an epoch, on the test split, the validation split and a training sample."""
 
+import math
 from typing import Any
 
 import attrs
 import torch
 
+from pacrobust.config.describe import to_table
 from pacrobust.config.settings import EvaluateSettings
 from pacrobust.core.data import Split
 from pacrobust.core.data_warnings import lost_classes
@@ -13,14 +15,23 @@ from pacrobust.core.splits import DEFAULT_SAMPLE, Splits
 from pacrobust.core.threat import Threat
 from pacrobust.evaluation.judge import Judge
 from pacrobust.evaluation.passes import BATCH_SIZE
+from pacrobust.evaluation.prover import (
+    Prover,
+    audit_sample,
+    audit_size,
+    count_batches,
+    require_verifiable,
+)
 from pacrobust.results.attacks import attack_table
 from pacrobust.results.outcomes import Outcome
 
-SCORE_COLUMNS = tuple(
+_SPLITS = {"train": "sampled training", "val": "validation", "test": "sampled test"}
+_ATTACKED = tuple(
     f"{split}_{figure}"
-    for split in ("train", "val", "test")
+    for split in _SPLITS
     for figure in ("clean_accuracy", "robust_accuracy", "robust_loss")
 )
+SCORE_COLUMNS = (*_ATTACKED, *(f"{split}_verified_accuracy" for split in _SPLITS))
 
 
 @attrs.frozen
@@ -66,6 +77,7 @@ class Monitor:
     Attributes:
         sources: The non-empty splits that it scores.
         table: The settings that its figures depend on.
+        columns: Those that each epoch's row has, scored or not.
     """
 
     def __init__(
@@ -78,12 +90,19 @@ class Monitor:
             "best_by": settings.best_by,
             "sizes": {name: len(split) for name, split in samples.items()},
         }
+        if settings.verifier:
+            self.table["verifier"] = to_table(settings.verifier)
+        self.columns = SCORE_COLUMNS if settings.verifier else _ATTACKED
         self._threat, self._settings = threat, settings
 
     @property
     def batches(self) -> int:
-        """How many times a judge ticks during `score`."""
-        return 2 * sum(source.steps(BATCH_SIZE) for source in self.sources.values())
+        """How many times a judge ticks during `score`, at most."""
+        sources, verifier = self.sources.values(), self._settings.verifier
+        ticks = 2 * sum(source.steps(BATCH_SIZE) for source in sources)
+        for source in sources if verifier else ():
+            ticks += count_batches(verifier, len(source), audit_size(verifier))
+        return ticks
 
     def score(self, judge: Judge, epoch: int) -> EpochScores:
         """Score all splits."""
@@ -93,22 +112,41 @@ class Monitor:
             cells[f"{name}_clean_accuracy"] = float(clean.correct.mean())
             cells[f"{name}_robust_accuracy"] = float(robust.correct.mean())
             cells[f"{name}_robust_loss"] = robust.mean_loss
-            merit = self._merit(clean, robust) if name == "val" else merit
+            verified = self._verified(judge, name, epoch, clean, robust)
+            if self._settings.verifier:
+                cells[f"{name}_verified_accuracy"] = verified
+            merit = self._merit(clean, robust, verified) if name == "val" else merit
         return EpochScores(cells, merit)
 
     def merit(self, judge: Judge, epoch: int) -> float:
         """Score the validation images alone."""
-        return self._merit(*self._outcomes(judge, "val", epoch))
+        outcomes = self._outcomes(judge, "val", epoch)
+        return self._merit(*outcomes, self._verified(judge, "val", epoch, *outcomes))
 
     def _outcomes(self, judge: Judge, name: str, epoch: int) -> tuple[Outcome, Outcome]:
         source, attack = self.sources[name], self._settings.attack
         return judge.clean(source), judge.attacked(source, attack, self._threat, name, epoch)
 
-    def _merit(self, clean: Outcome, robust: Outcome) -> float:
+    def _verified(
+        self, judge: Judge, name: str, epoch: int, clean: Outcome, robust: Outcome
+    ) -> float:
+        source, verifier = self.sources[name], self._settings.verifier
+        if not verifier:
+            return math.nan
+        require_verifiable(judge, source, verifier)
+        prover = Prover(judge, source, verifier, self._threat, (name, epoch))
+        unbroken = clean.correct & robust.correct
+        prover.audit(audit_sample(verifier, clean, ~unbroken), _SPLITS[name])
+        verified, falsified = prover.settle(unbroken)
+        prover.refuse(verified & falsified, _SPLITS[name])
+        return float(verified.mean())
+
+    def _merit(self, clean: Outcome, robust: Outcome, verified: float) -> float:
         return {
             "robust-accuracy": float(robust.correct.mean()),
             "balanced-accuracy": robust.balanced_accuracy,
             "worst-class-accuracy": robust.worst_class_accuracy,
             "robust-loss": -robust.mean_loss,
             "clean-accuracy": float(clean.correct.mean()),
+            "verified-accuracy": verified,
         }[self._settings.best_by]

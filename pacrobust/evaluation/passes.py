@@ -111,6 +111,10 @@ class Passes:
         """Return the model, micro-batched if memory has run out."""
         return model if self._piece is None else MicroBatched(model, self._piece)
 
+    def rows_that_fit(self, batch: Batch) -> tuple[Tensor, ...]:
+        """Return a batch's rows as one piece, or as several if memory has run out."""
+        return torch.arange(len(batch), device=batch.labels.device).split(self._piece or len(batch))
+
     def is_random(self, source: SplitSource) -> bool:
         """Say whether the network answers differently on the same input. The first answer holds."""
         if self._random is None:

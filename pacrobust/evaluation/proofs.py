@@ -1,5 +1,6 @@
 """Checks of what a verifier hands back, and the error for one that is contradicted."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -7,8 +8,14 @@ from pacrobust.config.describe import name_of
 from pacrobust.core.threat import Threat
 from pacrobust.core.verifier import Proof, Verifier
 from pacrobust.errors import PacrobustError
+from pacrobust.results.outcomes import Flags
 
 _PIXEL_ROUNDING = 1e-6
+_NAMED_IMAGES = 5
+
+
+class UnsoundError(PacrobustError):
+    """A verifier proved an image robust that is not."""
 
 
 def checked_proof(verifier: Verifier, proof: object, images: Tensor, threat: Threat) -> Proof:
@@ -29,14 +36,22 @@ def checked_proof(verifier: Verifier, proof: object, images: Tensor, threat: Thr
     raise PacrobustError(f"The verifier '{name_of(verifier)}' {fault}")
 
 
-def unsound(verifier: Verifier | str, count: int, evidence: str = "") -> PacrobustError:
+def unsound(verifier: Verifier | str, count: int, evidence: str = "") -> UnsoundError:
     """Return the error for a verifier that proved `count` images robust which are not."""
     name = verifier if isinstance(verifier, str) else name_of(verifier)
-    return PacrobustError(
+    return UnsoundError(
         f"The verifier '{name}' is unsound: it verified {count} image{'s' * (count != 1)} that "
         f"can be misclassified within the threat{evidence and f' ({evidence})'}. No figure of it "
         "can be trusted. Leave it out and tell its author; `pacrobust plugin check` tests it."
     )
+
+
+def name_images(flags: Flags, split: str, threat: str) -> str:
+    """Return the evidence for `unsound`: "test images 3, 17 at L∞ 0.1"."""
+    positions = np.flatnonzero(flags)
+    listed = ", ".join(map(str, positions[:_NAMED_IMAGES]))
+    more = " and more" * (len(positions) > _NAMED_IMAGES)
+    return f"{split} image{'s' * (len(positions) > 1)} {listed}{more} at {threat}"
 
 
 def _fault(verifier: Verifier, proof: Proof, images: Tensor, threat: Threat) -> str:

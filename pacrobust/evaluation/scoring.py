@@ -16,6 +16,7 @@ from pacrobust.core.interfaces import Attack
 from pacrobust.core.source import SplitSource
 from pacrobust.core.splits import sample
 from pacrobust.core.threat import Threat
+from pacrobust.core.verifier import Verifier
 from pacrobust.errors import InputError, PacrobustError
 from pacrobust.evaluation.judge import Judge
 from pacrobust.evaluation.passes import BATCH_SIZE, Partial
@@ -35,7 +36,7 @@ def missing_attacks(score: Score | None, attacks: Sequence[Attack]) -> list[Atta
     held = [json.loads(outcome.attack) for outcome in score.attacks.values()] if score else []
     missing = []
     for attack in attacks:
-        if not any(_describes(stored, attack) for stored in held):
+        if not any(describes(stored, attack) for stored in held):
             held.append(to_table(attack))
             missing.append(attack)
     return missing
@@ -48,14 +49,14 @@ def missing_radii(score: Score | None, settings: PrSettings, images: int) -> lis
         pr.radius
         for pr in (score.pr.values() if score else ())
         if (pr.norm, pr.draws, len(pr.clean)) == wanted
-        and _describes(json.loads(pr.noise), settings.noise)
+        and describes(json.loads(pr.noise), settings.noise)
     ]
     return [r for r in dict.fromkeys(settings.radii) if r not in held] if settings.draws else []
 
 
 def counted_by(pr: PrOutcome, settings: PrSettings) -> PrOutcome:
     """Return a stored PR with these levels. PR under other noise keeps its way of counting."""
-    strict = settings.strict if _describes(json.loads(pr.noise), settings.noise) else pr.strict
+    strict = settings.strict if describes(json.loads(pr.noise), settings.noise) else pr.strict
     if (tuple(pr.levels), pr.strict) == (settings.levels, strict):
         return pr
     return attrs.evolve(pr, levels=np.array(settings.levels), strict=strict)
@@ -116,7 +117,9 @@ class Scorer:
             self.partials.pop(self._key(attack), None)
         return score
 
-    def add_attacks(self, score: Score, attacks: Sequence[Attack]) -> None:
+    def add_attacks(
+        self, score: Score, attacks: Sequence[Attack], after_each: Callable[[], None] = lambda: None
+    ) -> None:
         """Run the missing attacks, and then look for signs that they were too weak."""
         missing = missing_attacks(score, attacks)
         for attack in missing:
@@ -126,6 +129,7 @@ class Scorer:
                 score.warnings = suspicions(self.judge, self.test, self.threat, attacked)
             score.attacks = attacked
             del self.partials[self._key(attack)]
+            after_each()
 
     def _attacked(self, attack: Attack, clean: Outcome) -> Outcome:
         """Its pass stays in `partials` until the caller has stored the outcome."""
@@ -180,7 +184,7 @@ class Scorer:
 
 def _rebuilt(label: str, outcome: Outcome, at_hand: Sequence[Attack]) -> Attack:
     stored = json.loads(outcome.attack)
-    given = next((each for each in at_hand if _describes(stored, each)), None)
+    given = next((each for each in at_hand if describes(stored, each)), None)
     try:
         attack: Attack = given or build_component("attack", _without(stored, {GIVES_LOSS}))
     except PacrobustError as error:
@@ -200,17 +204,18 @@ def _without(stored: dict[str, Any], options: set[str]) -> dict[str, Any]:
     }
 
 
-def _describes(stored: dict[str, Any], attack: Attack) -> bool:
-    """Say whether a stored table is this attack. It lacks options that a later release added.
+def describes(stored: dict[str, Any], component: Attack | Verifier) -> bool:
+    """Say whether a stored table is this component. It lacks options that a later release added.
 
     An attack's `unknown_options`, such as the hash of a file that is gone, match any stored value.
     """
-    unknown = {name for _, each in walk(attack) for name in getattr(each, "unknown_options", ())}
-    table = _without(to_table(attack, whole=True) | attack_table(attack), unknown)
+    unknown = {name for _, each in walk(component) for name in getattr(each, "unknown_options", ())}
+    traits = attack_table(component) if isinstance(component, Attack) else {}
+    table = _without(to_table(component, whole=True) | traits, unknown)
     stored = _without(stored, unknown)
     return all(table.get(key) == value for key, value in stored.items()) and all(
-        field.name in stored or getattr(attack, field.name) == field.default
-        for field in attrs.fields(type(attack))
+        field.name in stored or getattr(component, field.name) == field.default
+        for field in attrs.fields(type(component))
     )
 
 

@@ -31,6 +31,8 @@ def _overlooked(under: Score, score: Score) -> Iterator[str]:
     }
     if curve := score.curves.get(under.norm):
         left["the search for distances leaves"] = curve.distances > under.radius
+    if under.verifiers:
+        left["the verifiers' counterexamples leave"] = under.unbroken
     count, size = int(under.robust.sum()), len(under.robust)
     least = min(left, key=lambda name: left[name].sum(), default=None)
     if least and count - left[least].sum() > max(1, _MARGIN * size):

@@ -24,7 +24,7 @@ from pacrobust.curvature.probing import as_measured, measuring_table
 from pacrobust.errors import RobustnessWarning
 from pacrobust.evaluation.collapse import collapse
 from pacrobust.evaluation.judge import Judge
-from pacrobust.evaluation.monitor import SCORE_COLUMNS, Monitor
+from pacrobust.evaluation.monitor import Monitor
 from pacrobust.evaluation.passes import Partial
 from pacrobust.measuring import schedule
 from pacrobust.measuring.measurements import add_row, labelled, rows_of, take
@@ -82,7 +82,7 @@ class Recorder:
         The row has scores if snapshots are given, and `best` follows them.
         """
         run, started, merit = self.run, time.perf_counter(), None
-        row = {**cells, **dict.fromkeys(SCORE_COLUMNS, math.nan)}
+        row = {**cells, **dict.fromkeys(self.monitor.columns, math.nan)}
         if scored:
             merit = self._score_epoch(scored, row, "", "best")
         if ema:

@@ -1,4 +1,4 @@
-"""The full score of a snapshot: clean, attacked under each threat, corrupted and probabilistic."""
+"""The full score of a snapshot: clean, attacked and verified, corrupted and probabilistic."""
 
 import logging
 from collections.abc import Callable
@@ -19,9 +19,12 @@ from pacrobust.evaluation.examples import pick_examples
 from pacrobust.evaluation.judge import Judge
 from pacrobust.evaluation.monitor import data_warnings, training_sample
 from pacrobust.evaluation.passes import BATCH_SIZE, Partial
+from pacrobust.evaluation.prover import require_verifiable
 from pacrobust.evaluation.scoring import Scorer, counted_by, missing_attacks, missing_radii
 from pacrobust.measuring.corruptions import add_corruptions, missing_corruptions
 from pacrobust.measuring.cross_checks import gather_warnings
+from pacrobust.measuring.refutation import check_proofs
+from pacrobust.measuring.verifiers import add_verifiers, lacking_verifiers
 from pacrobust.results.outcomes import PrOutcome
 from pacrobust.results.run import Run
 from pacrobust.results.score import Score, describe_threat
@@ -46,7 +49,7 @@ def score_snapshot(
 
     Args:
         snapshot: The network, its images and its threat.
-        settings: The attacks, further threats, curve, corruptions and PR.
+        settings: The attacks, further threats, curve, verifiers, corruptions and PR.
         progress: Shows each pass.
         after_clean: Is given the score before the slow attacks begin to fill it in.
         held: An earlier score of these weights. If its threat is not the snapshot's, that is a
@@ -74,22 +77,27 @@ def score_snapshot(
     threats = _threats(snapshot.threat, settings)
     if settings.curve:
         require_fixed_answers(scorer.judge, scorer.test)
-    for threat in threats.values():
-        _attack(scorer, score, threat, settings)
-    for name in threats if settings.curve else ():
-        _add_curve(scorer, score, name)
-    scorer.add_pr(score, settings.pr)
-    score.pr = _recounted(score, settings.pr)
-    add_corruptions(
-        score,
-        snapshot,
-        scorer.judge,
-        settings.corruptions,
-        stage=scorer.stage,
-        partials=scorer.partials,
-    )
-    score.warnings = list(dict.fromkeys([*early, *score.warnings]))
-    gather_warnings(score)
+    for verifier in lacking_verifiers(score, threats, settings.verifiers):
+        require_verifiable(scorer.judge, scorer.test, verifier)
+    try:
+        for threat in threats.values():
+            _attack(scorer, score, threat, settings)
+        for name in threats if settings.curve else ():
+            _add_curve(scorer, score, name)
+        add_verifiers(scorer, score, threats, settings.verifiers)
+        scorer.add_pr(score, settings.pr)
+        score.pr = _recounted(score, settings.pr)
+        add_corruptions(
+            score,
+            snapshot,
+            scorer.judge,
+            settings.corruptions,
+            stage=scorer.stage,
+            partials=scorer.partials,
+        )
+    finally:  # the score is saved after an unsound verifier's error too
+        score.warnings = list(dict.fromkeys([*early, *score.warnings]))
+        gather_warnings(score)
     return score
 
 
@@ -115,6 +123,7 @@ def _lacks_work(score: Score, settings: EvaluateSettings) -> bool:
     return bool(
         any(missing_attacks(score.by_threat.get(name), settings.attacks) for name in threats)
         or (settings.curve and {each.norm for each in threats.values()} - score.curves.keys())
+        or lacking_verifiers(score, threats, settings.verifiers)
         or missing_radii(score, settings.pr, len(score.clean.labels))
         or _recounted(score, settings.pr) != score.pr
         or missing_corruptions(score, settings.corruptions)
@@ -136,17 +145,17 @@ def _attack(scorer: Scorer, score: Score, threat: Threat, settings: EvaluateSett
     """Run the missing attacks under one threat. Their random streams are the same under each."""
     name = describe_threat(threat.norm, threat.radius)
     if name not in score.by_threat:
-        if not (settings.attacks or settings.curve):
+        verified = any(threat.norm in each.norms for each in settings.verifiers)
+        if not (settings.attacks or settings.curve or verified):
             return
         score.threats[name] = Score(
             norm=threat.norm, radius=threat.radius, clean=score.clean, epoch=score.epoch
         )
     under = score.by_threat[name]
     scorer = attrs.evolve(scorer, threat=threat, prefix="" if under is score else f"{name}, ")
-    scorer.add_attacks(under, settings.attacks)
-    for each in score.by_threat.values() if under.attacks else ():
-        if each.curve and each.norm == under.norm:  # it was found before these attacks
-            each.curve = each.curve.capped(under.radius, ~under.robust)
+    scorer.add_attacks(under, settings.attacks, lambda: _reconcile(score, under))
+    if under.attacks:
+        _reconcile(score, under)
     if settings.examples and settings.attacks and under.examples is None:
         with scorer.stage(f"{scorer.prefix}examples", 0):
             try:
@@ -155,6 +164,14 @@ def _attack(scorer: Scorer, score: Score, threat: Threat, settings: EvaluateSett
                 )
             except InputError as error:  # a stored attack whose files are gone
                 log.warning("No adversarial examples are kept under %s. %s", name, error)
+
+
+def _reconcile(score: Score, under: Score) -> None:
+    """Hold the curves and the proofs that came earlier against the attacks under one threat."""
+    for each in score.by_threat.values():
+        if each.curve and each.norm == under.norm:
+            each.curve = each.curve.capped(under.radius, ~under.robust)
+    check_proofs(score)
 
 
 def _add_curve(scorer: Scorer, score: Score, threat: str) -> None:
@@ -168,6 +185,7 @@ def _add_curve(scorer: Scorer, score: Score, threat: str) -> None:
         partial = scorer.partials.setdefault(key, Partial())
         under.curve = find_curve(scorer.judge, scorer.test, whole, partial=partial)
     del scorer.partials[key]
+    check_proofs(score)
 
 
 def _guessing(score: Score) -> list[str]:

@@ -17,10 +17,18 @@ from pacrobust.results.measurement import Measured, Output
 from pacrobust.results.outcomes import Outcome, PrOutcome, Share
 from pacrobust.results.score import Score
 from pacrobust.results.transfer import TransferOutcome
+from pacrobust.results.verification import SmoothingOutcome, VerifierOutcome
 
 T = TypeVar("T")
 
 _SECTION = "_"  # sets these groups apart from those that attacks name
+_LABELLED: dict[str, type] = {
+    "corruptions": CorruptionOutcome,
+    "transfer": TransferOutcome,
+    "verifiers": VerifierOutcome,
+    "refuted": VerifierOutcome,
+    "smoothing": SmoothingOutcome,
+}
 
 
 def write_record(group: h5py.Group, record: Any) -> None:
@@ -97,8 +105,8 @@ def write_score(group: h5py.Group, score: Score) -> None:
         _write_outcome(group, "worst-case", "worst-case", score.worst_case)
     for label, pr in score.pr.items():
         _write_pr(group.create_group(_escape(label)), pr)
-    for kind, records in (("corruptions", score.corruptions), ("transfer", score.transfer)):
-        for label, record in records.items():
+    for kind in _LABELLED:
+        for label, record in getattr(score, kind).items():
             write_record(_section(group, kind).create_group(_escape(label)), record)
     for kind, single in (("curve", score.curve), ("examples", score.examples)):
         if single is not None:
@@ -121,6 +129,10 @@ def read_score(group: h5py.Group) -> Score:
     def single(kind: str, cls: type[T]) -> T | None:
         return read_record(group[_SECTION + kind], cls) if _SECTION + kind in group else None
 
+    labelled: dict[str, Any] = {
+        kind: {name: read_record(each, cls) for name, each in members(kind).items()}
+        for kind, cls in _LABELLED.items()
+    }
     return Score(
         norm=group.attrs["norm"],
         radius=float(group.attrs["radius"]),
@@ -131,14 +143,8 @@ def read_score(group: h5py.Group) -> Score:
         pr=of_kind("pr", PrOutcome),
         threats={name: read_score(each) for name, each in members("threats").items()},
         curve=single("curve", Curve),
-        corruptions={
-            name: read_record(each, CorruptionOutcome)
-            for name, each in members("corruptions").items()
-        },
-        transfer={
-            name: read_record(each, TransferOutcome) for name, each in members("transfer").items()
-        },
         examples=single("examples", AdversarialExamples),
+        **labelled,
     )
 
 

@@ -35,7 +35,9 @@ class Score:
         transfer: Its row of each transfer matrix, by the label of the attack, threat and weights.
         examples: A few adversarial examples to look at.
         verifiers: What each verifier proved under this threat, by its label, in their order.
-        smoothing: The certificates of each smoothed classifier, by its label.
+        smoothing: The certificates of each smoothed classifier, by its label. The first score in
+            its norm holds them, for every radius.
+        refuted: The outcomes of verifiers that were later shown to be unsound. They count nowhere.
     """
 
     norm: str
@@ -52,6 +54,7 @@ class Score:
     examples: AdversarialExamples | None = None
     verifiers: dict[str, VerifierOutcome] = attrs.Factory(dict)
     smoothing: dict[str, SmoothingOutcome] = attrs.Factory(dict)
+    refuted: dict[str, VerifierOutcome] = attrs.Factory(dict)
 
     @property
     def worst_case(self) -> Outcome:
@@ -85,6 +88,11 @@ class Score:
         """The curve of each norm that has one."""
         return {each.norm: each.curve for each in self.by_threat.values() if each.curve}
 
+    def smoothing_in(self, norm: str) -> dict[str, SmoothingOutcome]:
+        """Return the smoothed classifiers of this norm, whichever threat's score holds them."""
+        scores = [each for each in self.by_threat.values() if each.norm == norm]
+        return {label: outcome for each in scores for label, outcome in each.smoothing.items()}
+
     def under(self, threat: str) -> "Score":
         """Return a copy in which the named threat is the main one, and the rest are `threats`."""
         if threat not in self.by_threat:
@@ -95,6 +103,7 @@ class Score:
             main,
             threats=others,
             curve=self.curves.get(main.norm),
+            smoothing=self.smoothing_in(main.norm),
             pr=self.pr,
             corruptions=self.corruptions,
             transfer=self.transfer,
@@ -142,6 +151,11 @@ class Score:
         return flags
 
     @property
+    def unknown(self) -> Flags:
+        """Whether each image is neither verified nor broken."""
+        return self.unbroken & ~self.verified
+
+    @property
     def bracket(self) -> tuple[Share, Share]:
         """The verified and the unbroken share, between which true robust accuracy lies."""
         return Share.of(self.verified), Share.of(self.unbroken)
@@ -149,15 +163,20 @@ class Score:
     def __repr__(self) -> str:
         lines = [("clean", str(self.clean.accuracy))]
         for each in self.by_threat.values():
-            lines += _attack_lines(each)
+            lines += [*_attack_lines(each), *_verifier_lines(each)]
         if len(attacked := [name for name, each in self.by_threat.items() if each.attacks]) > 1:
             lines.append((f"union of these {len(attacked)} threats", str(self.union.accuracy)))
         lines += [_curve_line(each, each.curve) for each in self.by_threat.values() if each.curve]
+        smoothed = {}
+        for name, each in self.by_threat.items():
+            smoothed |= (found := self.smoothing_in(each.norm))
+            lines += [(f"{k}, {name}", str(v.accuracy(each.radius))) for k, v in found.items()]
         lines += [(f"mean {name}", str(each.mean())) for name, each in self.pr.items()]
         lines += describe_corruptions(self.corruptions)
         width = max(len(name) for name, _ in lines)
         text = [f"{name:<{width}}  {figure}" for name, figure in lines]
         text += dict.fromkeys(f"PR by {each.protocol}" for each in self.pr.values())
+        text += [f"'{label}' {each.caveat}" for label, each in smoothed.items()]
         return "\n".join(text + [f"warning: {warning}" for warning in self.warnings])
 
 
@@ -175,6 +194,26 @@ def _attack_lines(score: Score) -> Iterator[tuple[str, str]]:
             yield "  images broken by", ", ".join(f"{part} {n}" for part, n in counts.items())
     if len(score.attacks) > 1:
         yield "worst case of these", str(score.worst_case.accuracy)
+
+
+def _verifier_lines(score: Score) -> Iterator[tuple[str, str]]:
+    for label in score.refuted:
+        yield f"{label}, {score.threat}", "withdrawn, since this verifier is unsound"
+    if not score.verifiers:
+        return
+    low, high = score.bracket
+    yield f"verified, {score.threat}", str(low)
+    for label, each in score.verifiers.items():
+        settled = f"{each.verified.sum()} verified of {each.tried.sum()} tried"
+        yield (
+            f"  by {label}",
+            settled + f", {each.falsified.sum()} broken" * bool(each.falsified.any()),
+        )
+    yield (
+        "  true robust accuracy",
+        f"{low.value:.2%} to {high.value:.2%} of these images; {score.unknown.sum()} unknown"
+        + ("" if score.attacks else ", and no attack was run"),
+    )
 
 
 def _curve_line(score: Score, curve: Curve) -> tuple[str, str]:

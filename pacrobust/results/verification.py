@@ -50,8 +50,18 @@ class SmoothingOutcome:
 
     def accuracy(self, radius: float) -> Share:
         """Return the share of images that are correct and certified at this radius."""
-        return Share.of((self.predictions == self.labels) & (self.radii >= radius))
+        wide_enough = self.radii.astype(np.float64) >= radius
+        return Share.of((self.predictions == self.labels) & wide_enough)
 
     @property
     def abstained(self) -> Share:
         return Share.of(self.predictions < 0)
+
+    @property
+    def caveat(self) -> str:
+        """What a reader of its figures must know."""
+        return (
+            "certifies a smoothed classifier, not the model itself. It abstains on "
+            f"{self.abstained.value:.2%}, and each image's certificate is wrong with a chance of "
+            f"at most {100 * self.failure_chance:.3g}%."
+        )

@@ -20,7 +20,7 @@ log = logging.getLogger("pacrobust")
 _OUR_PACKAGES = ("pacrobust", "pacrobust_builtin", "abc", "builtins")
 _DURING_TRAINING = {
     "train": ("keep",),
-    "evaluate": ("every", "attack", "test_size", "best_by"),
+    "evaluate": ("every", "attack", "verifier", "test_size", "best_by"),
     "probe": ("every", "at", "around_drops", "after_drops"),
 }
 
@@ -62,7 +62,8 @@ def record_scoring_code(folder: Path, run: Run, settings: EvaluateSettings) -> N
 
     An earlier fingerprint stays, so that the warning lasts as long as the number from that code.
     """
-    used = settings.attacks, settings.corruptions, settings.pr.noise if settings.pr.draws else None
+    noise = settings.pr.noise if settings.pr.draws else None
+    used = settings.attacks, settings.verifiers, settings.corruptions, noise
     warn_of_edits(folder, run, used, "evaluate without saving to measure it anew")
     run.provenance["code"] = code_fingerprints(used) | run.provenance.get("code", {})
 
@@ -75,8 +76,9 @@ def bring_up_to_date(run: Run, config: RunConfig) -> None:
     run.provenance["code"] = run.provenance.get("code", {}) | code_fingerprints(config)
     for table in run.probes.settings:
         table |= measuring_table(ProbeSettings(), 1) | table
-    for columns, kind in ((run.epochs, "attack"), (run.probes, "estimator")):
-        for table in columns.settings:
+    components = (run.epochs, "attack"), (run.epochs, "verifier"), (run.probes, "estimator")
+    for columns, kind in components:
+        for table in (each for each in columns.settings if kind in each):
             with contextlib.suppress(InputError):
                 table[kind] = to_table(build_component(kind, table[kind]))
         columns.merge_equal_settings()

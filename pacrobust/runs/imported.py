@@ -1,6 +1,7 @@
 """A results folder for weights that were trained elsewhere."""
 
 import contextlib
+import functools
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -27,6 +28,7 @@ from pacrobust.results import store
 from pacrobust.results.run import Run
 from pacrobust.results.score import Score
 from pacrobust.runs.changes import record_scoring_code
+from pacrobust.runs.saving import saved_after
 from pacrobust.storage import checkpoint
 from pacrobust.storage.folder import folder_name
 from pacrobust.storage.lock import locked
@@ -93,8 +95,9 @@ class Imported:
         """Hold the folder's lock, yield its results, and write them unless the block raises."""
         with locked(self.folder):
             run = self._current()
-            yield run
-            store.write_run(self.folder, run)
+            save = functools.partial(store.write_run, self.folder, run)
+            with saved_after(save, has_figures=bool(run.evaluation)):
+                yield run
 
     def stored_score(self) -> Score | None:
         """Return the score that the folder holds now, without taking its lock."""

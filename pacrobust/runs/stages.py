@@ -17,6 +17,7 @@ from pacrobust.results.run import Run
 from pacrobust.runs.certification import Certification, lacks_certificate
 from pacrobust.runs.changes import has_probe_settings
 from pacrobust.runs.epochs import train_epochs
+from pacrobust.runs.saving import saved_after
 from pacrobust.runs.trial import Trial
 from pacrobust.storage import checkpoint
 
@@ -77,7 +78,7 @@ class LastProbe(RunStage):
 
 
 class FinalScores(RunStage):
-    """The final attacks and PR. It commits about once a minute, so that a long attack resumes."""
+    """The final attacks, verifiers and PR. It commits about once a minute, so a pass resumes."""
 
     lacking = "not scored"
 
@@ -97,8 +98,8 @@ class FinalScores(RunStage):
                 trial.commit()
                 committed = time.monotonic()
 
-        recorder.record_final_scores(state.weights(), trial.snapshot, state.partials, tick)
-        trial.commit()
+        with saved_after(trial.commit):
+            recorder.record_final_scores(state.weights(), trial.snapshot, state.partials, tick)
 
 
 class FinalMeasurements(RunStage):

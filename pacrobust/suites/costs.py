@@ -18,10 +18,12 @@ from pacrobust.core.interfaces import Attack, Estimator
 from pacrobust.core.source import to_unit_range
 from pacrobust.core.splits import Splits
 from pacrobust.core.threat import Threat
+from pacrobust.core.verifier import Verifier
 from pacrobust.curvature.hessian import Hessian
 from pacrobust.curvature.landscape import FrozenBatch, Landscape
 from pacrobust.evaluation.judge import Judge
 from pacrobust.evaluation.passes import BATCH_SIZE
+from pacrobust.evaluation.prover import audit_size
 from pacrobust.training.trainer import Trainer
 
 CURVE_PASSES = (15, 110)
@@ -111,6 +113,12 @@ def count_distorted(corruption: Corruption, splits: Splits) -> int:
         image = to_unit_range(torch.from_numpy(each.images.read_images(slice(1))))
         offered[name] = sum(1 for _ in candidates(corruption, each.distortion, image, 0))
     return sum(len(each.images) * offered[each.distortion.name] for each in sampled)
+
+
+def verified_passes(verifier: Verifier, images: int) -> float:
+    """Return the forward passes of a verifier's proofs and audit, at 50% robust."""
+    audited = min(audit_size(verifier), images / 2)
+    return verifier.cost * (images if verifier.is_smoothing else images / 2 + audited)
 
 
 def count_products(estimator: Estimator, top: int) -> int:

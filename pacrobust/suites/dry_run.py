@@ -25,6 +25,7 @@ from pacrobust.core.snapshot import Snapshot
 from pacrobust.core.splits import Splits
 from pacrobust.core.streams import Streams
 from pacrobust.core.threat import Threat
+from pacrobust.core.verifier import Verifier
 from pacrobust.curvature.probing import hessian_batches
 from pacrobust.curvature.trace import vectors_per_batch
 from pacrobust.errors import InputError
@@ -46,8 +47,10 @@ from pacrobust.suites.costs import (
     count_passes,
     count_products,
     time_costs,
+    verified_passes,
 )
 from pacrobust.suites.suite_run import SuiteRun
+from pacrobust.suites.verifier_checks import verifiers_of
 
 _SCALED = "Slow steps were timed on small batches and scaled up, which tends to run high."
 _SHARED = (
@@ -55,6 +58,10 @@ _SHARED = (
     "or has passed the fork without saving it."
 )
 _DISTORTING = "Corruptions count by their forward passes, without the time to make their images."
+_PROVING = (
+    "Verifiers count by the forward passes that they state, as if no cheaper one settled an image. "
+    "A search with a time limit may take far less, or up to that limit."
+)
 _TEACHER = "A teacher's training, once for each pool, is not included."
 
 
@@ -140,6 +147,7 @@ def _need(job: Job, suite_run: SuiteRun, passes: dict[str, tuple[float, float]])
     costs = time_costs(trainer, snapshot_of(trainer, splits, config).context(), config.probe)
     remarks = [_SCALED] * costs.scaled + [_TEACHER] * setup.wants_teacher
     remarks += [_DISTORTING] * bool(config.evaluate.corruptions)
+    remarks += [_PROVING] * bool(verifiers_of(config.evaluate))
     remarks += [_SHARED] * bool(job.parent)
     share = 1 - job.shared_epochs / train.epochs
     training = share * len(trainer.schedule.rates) * train.batch_size * costs.step
@@ -248,6 +256,10 @@ def _evaluation_seconds(
     sizes = {name: len(split) for name, split in scored_samples(splits, settings).items()}
     scored_epochs = math.ceil(config.train.epochs / settings.every) if settings.every else 0
     each_epoch = sum(sizes.values()) * (per_image(settings.attack, config.threat) + costs.forward)
+    if settings.verifier:
+        each_epoch += (
+            sum(verified_passes(settings.verifier, n) for n in sizes.values()) * costs.forward
+        )
     pr_images = (settings.pr.size or test) + min(sizes["train"], settings.pr.size or test)
     pr = len(settings.pr.radii) * settings.pr.draws * pr_images * costs.forward
     threats = [config.threat, *further_threats(config.threat, settings)]
@@ -257,10 +269,17 @@ def _evaluation_seconds(
     curve = CURVE_PASSES[0] * costs.forward + CURVE_PASSES[1] * costs.gradient
     curves = settings.curve * len({each.norm for each in threats}) * curve
     corrupted = sum(count_distorted(each, splits) for each in settings.corruptions) * costs.forward
-    final = test * (attacked + curves) + pr + corrupted
+    proofs = sum(_proof_passes(each, threats, test) for each in settings.verifiers) * costs.forward
+    final = test * (attacked + curves) + pr + corrupted + proofs
     finals = 2 if scored_epochs and sizes["val"] else 1
     networks = 2 if config.train.ema else 1
     return networks * scored_epochs * each_epoch, networks * finals * final
+
+
+def _proof_passes(verifier: Verifier, threats: list[ThreatSettings], images: int) -> float:
+    """Smoothing runs once for all radii of a norm."""
+    norms = [each.norm for each in threats if each.norm in verifier.norms]
+    return len(set(norms) if verifier.is_smoothing else norms) * verified_passes(verifier, images)
 
 
 def _duration(seconds: float) -> str:

@@ -32,6 +32,7 @@ from pacrobust.runs.job import Job
 from pacrobust.storage.folder import RunFolder, folder_name
 from pacrobust.suites.attack_checks import check_attacks, check_certificate_attacks
 from pacrobust.suites.size_checks import check_model, check_steps
+from pacrobust.suites.verifier_checks import check_verifiers, verifiers_of
 
 log = logging.getLogger("pacrobust")
 
@@ -100,6 +101,7 @@ class _Checker:
         self.datasets, self.device = datasets, device
         self._parameters: dict[str, int] = {}
         self._said: set[str] = set()
+        self._verifiable: set[str] = set()
 
     def check(self, config: RunConfig) -> dict[str, str]:
         files = file_fingerprints(config)
@@ -112,6 +114,7 @@ class _Checker:
         check_measurements(config.measure)
         check_steps(config, len(splits.train))
         parameters = self._count_parameters(config, splits)
+        self._check_verifiers(config, splits)
         if config.probe.every:
             check_top(config.probe.top, parameters)
         host = torch.device("cpu")
@@ -132,9 +135,16 @@ class _Checker:
         check_certificate_attacks(certification.task())
         certification.check()
 
+    def _check_verifiers(self, config: RunConfig, splits: Splits) -> None:
+        verifiers = verifiers_of(config.evaluate)
+        key = _network_key(config, splits) + repr(verifiers)
+        if verifiers and key not in self._verifiable:
+            network = initial_network(config, splits, Streams(0, torch.device("cpu")), "float32")
+            check_verifiers(verifiers, network, splits)
+            self._verifiable.add(key)
+
     def _count_parameters(self, config: RunConfig, splits: Splits) -> int:
-        start = attrs.evolve(config.start, run=None, epoch=None)
-        key = repr((to_table(config.model), splits.spec, start, config.train.freeze))
+        key = _network_key(config, splits)
         if key not in self._parameters:
             check_model(config.model, splits.spec)
             streams = Streams(0, torch.device("cpu"))
@@ -143,6 +153,11 @@ class _Checker:
                 log.warning("%s: %s", name_of(config.model), text)
             self._parameters[key] = sum(p.numel() for p in network.parameters() if p.requires_grad)
         return self._parameters[key]
+
+
+def _network_key(config: RunConfig, splits: Splits) -> str:
+    start = attrs.evolve(config.start, run=None, epoch=None)
+    return repr((to_table(config.model), splits.spec, start, config.train.freeze))
 
 
 def _check_writable(out: Path) -> None:

@@ -17,6 +17,7 @@ from pacrobust.core.device import select
 from pacrobust.core.interfaces import Attack, Dataset, Estimator, Method, Model
 from pacrobust.core.measurement import Measurement
 from pacrobust.core.precision import true_float32
+from pacrobust.core.verifier import Verifier
 from pacrobust.errors import InputError
 from pacrobust.testing.case import Case, Checks
 from pacrobust.testing.contracts import (
@@ -28,6 +29,7 @@ from pacrobust.testing.contracts import (
     method,
     model,
     options,
+    verifier,
 )
 from pacrobust.testing.offline import offline
 from pacrobust.testing.verdicts import Report, run_check
@@ -37,6 +39,7 @@ _CONTRACTS: dict[Any, Checks[Any]] = {
     Model: model.CHECKS,
     Method: method.CHECKS,
     Attack: attack.CHECKS,
+    Verifier: verifier.CHECKS,
     Corruption: corruption.CHECKS,
     Estimator: estimator.CHECKS,
     Measurement: measurement.CHECKS,
@@ -49,6 +52,7 @@ def check(
     | Model
     | Method
     | Attack
+    | Verifier
     | Corruption
     | Estimator
     | Measurement
@@ -74,7 +78,8 @@ def check(
         kind, name, checks = "suite", os.fspath(subject), _SUITE
     elif base := next((each for each in _CONTRACTS if isinstance(subject, each)), None):
         kind, name = base.component_kind, name_of(subject)
-        checks = options.CHECKS | _CONTRACTS[base]
+        smooths = isinstance(subject, Verifier) and subject.is_smoothing
+        checks = options.CHECKS | (verifier.SMOOTHING_CHECKS if smooths else _CONTRACTS[base])
     else:
         raise InputError(
             f"{subject!r} is no component. Pass an instance, such as "

@@ -16,6 +16,7 @@ from pacrobust.tracker.optimizers import Reading
 from pacrobust.tracker.subject import Subject
 
 _UNSEEN = "unknown"
+_SCORING = ("attack", "verifier", "best_by")
 
 
 def config_of(subject: Subject, dataset: str) -> dict[str, Any]:
@@ -68,6 +69,6 @@ def _identity(run: Run) -> dict[str, Any]:
     train = ("batch_size", "optimizer", "augment")
     table = {key: config[key] for key in TRAINING_TABLES}
     table["train"] = {key: config["train"][key] for key in train}
-    table["evaluate"] = {key: config["evaluate"][key] for key in ("attack", "best_by")}
+    table["evaluate"] = {k: v for k, v in config["evaluate"].items() if k in _SCORING}
     table |= {"name": run.name, "seed": run.seed, "data": run.provenance["fingerprints"]}
     return dict(flatten(table))

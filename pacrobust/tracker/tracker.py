@@ -16,6 +16,7 @@ from pacrobust.config.limits import check_limits
 from pacrobust.config.norms import NormName
 from pacrobust.config.settings import Augmentation, EvaluateSettings, ProbeSettings, TrainSettings
 from pacrobust.config.structure import at_key, build, build_component
+from pacrobust.config.threats import check_epoch_verifier
 from pacrobust.core import device as devices
 from pacrobust.core.interfaces import Method
 from pacrobust.core.measurement import Measurement
@@ -30,6 +31,7 @@ from pacrobust.measuring.measurements import check_measurements
 from pacrobust.measuring.schedule import is_due
 from pacrobust.results.run import Run
 from pacrobust.suites.attack_checks import check_scoring
+from pacrobust.suites.verifier_checks import check_verifiers, verifiers_of
 from pacrobust.tracker import describing, resuming
 from pacrobust.tracker.archive import Archive
 from pacrobust.tracker.history import History
@@ -125,6 +127,8 @@ class Tracker:
                 device=device,
             )
             check_scoring(scoring, threat, subject.splits)
+            check_epoch_verifier(threat, scoring)
+            check_verifiers(verifiers_of(scoring), adopted.network, subject.splits)
             run = Run(
                 name=name or path.name.removesuffix(f"-seed{seed}"),
                 seed=seed,
