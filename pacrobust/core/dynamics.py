@@ -23,7 +23,7 @@ class Dynamics:
         weight_decay: The part of it that is a term of the loss.
         no_variance: Why the formulas do not apply, or "" for heavy-ball SGD.
         epoch_steps: The steps in an epoch of a loop that is not ours, which may drop a short batch.
-        spliced: Whether a branch changed the optimiser, its momentum or its weight decay.
+        spliced: Whether a branch changed the optimiser, its momentum, weight decay or clipping.
     """
 
     rates: Floats
@@ -88,7 +88,8 @@ class Dynamics:
     def of(cls, settings: TrainSettings, rates: Floats, *, spliced: bool = False) -> "Dynamics":
         """Describe a run's optimiser. AdamW's decay is decoupled, and so no part of the loss."""
         adamw = settings.optimizer == "adamw"
-        other = "AdamW" if adamw else NESTEROV if settings.nesterov else ""
+        others = {"AdamW": adamw, "gradient clipping": settings.clip, NESTEROV: settings.nesterov}
+        other = next((name for name, is_on in others.items() if is_on), "")
         return cls(
             rates=rates,
             momentum=settings.momentum,

@@ -1,7 +1,7 @@
 """The weights that a method asks a fresh network to start from."""
 
 import torch
-from torch import nn
+from torch import Tensor
 
 from pacrobust.config.describe import name_of
 from pacrobust.core.data import Spec
@@ -24,7 +24,7 @@ def initialised(
                 f"The method '{name_of(method)}' returned '{name}' of shape {tuple(values.shape)} "
                 "from initial_weights. Use the names and shapes of model.named_parameters()."
             )
-    if drawn and not _is_pretrained(network.module, model, spec, streams):
+    if drawn and not brings_weights(model, spec):
         with torch.no_grad():
             for name, values in drawn.items():
                 if weights[name].requires_grad:
@@ -32,12 +32,16 @@ def initialised(
     return network
 
 
-def _is_pretrained(module: nn.Module, model: Model, spec: Spec, streams: Streams) -> bool:
-    """Say whether a layer that trains has the same weights, not all alike, under another seed."""
-    with streams.as_global("another initialisation"):
-        other = model.build(spec)
-    return any(
-        ours.dim() > 1 and ours.requires_grad and torch.equal(ours.cpu(), theirs.cpu())
-        for ours, theirs in zip(module.parameters(), other.parameters(), strict=True)
-        if theirs.numel() and theirs.min() < theirs.max()
-    )
+def brings_weights(model: Model, spec: Spec) -> bool:
+    """Say whether a model comes with learnt weights: a varied matrix that no seed changes."""
+    builds = []
+    for seed in (0, 1):
+        with Streams(seed, torch.device("cpu")).as_global("initialisation"):
+            # Cloned at once, since a plugin may hand out the same module each time.
+            builds.append([p.detach().clone() for p in model.build(spec).parameters()])
+    return any(is_learnt(first, second) for first, second in zip(*builds, strict=False))
+
+
+def is_learnt(first: Tensor, second: Tensor) -> bool:
+    """Say whether two draws of a parameter are the same varied matrix."""
+    return first.dim() > 1 and torch.equal(first, second) and len(first.unique()) > 2

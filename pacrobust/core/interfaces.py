@@ -207,6 +207,14 @@ class Method(abc.ABC):
     component_kind: ClassVar[str] = "method"
     adds_noise: ClassVar[bool] = False
 
+    def check_run(self, model: nn.Module, batch: Batch, context: Context) -> tuple[str, ...]:
+        """Raise an `InputError` if it cannot train this run, and return any warnings about it.
+
+        It is called before any work, with a spare network in training mode, a small batch, and
+        the context of the run's end.
+        """
+        return ()
+
     def initial_weights(self, model: nn.Module, generator: torch.Generator) -> Mapping[str, Tensor]:
         """Return any parameters, by name, to start from instead of the model's own.
 
@@ -238,6 +246,9 @@ class Wrapper(Method):
     """A method that changes part of another, and forwards the rest to it."""
 
     base: Method = component("method", "pgd-at", "The method that is wrapped.")
+
+    def check_run(self, model: nn.Module, batch: Batch, context: Context) -> tuple[str, ...]:
+        return self.base.check_run(model, batch, context)
 
     def initial_weights(self, model: nn.Module, generator: torch.Generator) -> Mapping[str, Tensor]:
         return self.base.initial_weights(model, generator)

@@ -39,6 +39,7 @@ class TrainingState:
         settings: The optimiser and the batch size.
         feed: The batches that the method trains on.
         dynamics: The optimiser as the posterior's formulas see it.
+        position: The epochs so far, with the share of one under way; `None` if they are unknown.
         state: The method's own state.
         moments: The optimiser's momentum buffers, if they were saved.
         warnings: Where this differs from how training really stood.
@@ -47,6 +48,7 @@ class TrainingState:
     settings: TrainSettings
     feed: Feed
     dynamics: Dynamics
+    position: float | None = None
     state: dict[str, Any] = attrs.Factory(dict)
     moments: dict[int, Any] | None = None
     warnings: tuple[str, ...] = ()
@@ -109,7 +111,7 @@ class Snapshot:
 
     @property
     def steady_sgd(self) -> bool:
-        """Whether every step so far was SGD's, Nesterov's or not, with those two values."""
+        """Whether every step so far was SGD's, Nesterov's or not, unclipped, with those values."""
         return self.training.dynamics.steady_sgd
 
     @functools.cached_property
@@ -176,6 +178,7 @@ class Snapshot:
             epoch=self.epoch or 0,
             step=self.step,
             state=self.training.state,
+            position=self.training.position,
         )
 
     def private_copy(self, label: str, read: set[str] | None = None) -> Self:

@@ -107,11 +107,10 @@ class Landscape:
 
     def freeze(self, batch: Batch, *key: str | int) -> FrozenBatch:
         """Perturb a batch as the next step of training would."""
-        context = Context(
-            threat=self._context.threat,
+        context = attrs.evolve(
+            self._context,
             generator=self.streams.on_device("probe", "attack", *key),
-            epoch=self._context.epoch,
-            step=self._context.step,
+            logged={},
             state=copy.deepcopy(self._context.state),
             only="running" if self.statistics == "running" else None,
         )

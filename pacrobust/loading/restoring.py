@@ -100,7 +100,10 @@ class Restorer:
         if origin and not self.request.sets("train.lr"):
             rates = origin.schedule.rates[: origin.step]
         dynamics = Dynamics.of(train, rates, spliced=bool(origin and origin.schedule.spliced))
-        fresh = TrainingState(settings=train, feed=self._feed(), dynamics=dynamics)
+        position = origin.epoch + 1.0 if origin else None
+        fresh = TrainingState(
+            settings=train, feed=self._feed(), dynamics=dynamics, position=position
+        )
         return self._with_saved_state(fresh, origin) if origin else fresh
 
     def _feed(self) -> Feed:

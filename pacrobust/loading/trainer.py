@@ -42,7 +42,11 @@ def snapshot_of(
         streams=trainer.feed.streams,
         attack=config.evaluate.attack,
         restore=lambda: TrainingState(
-            settings=config.train, feed=trainer.feed, dynamics=dynamics, state=trainer.state
+            settings=config.train,
+            feed=trainer.feed,
+            dynamics=dynamics,
+            position=schedule.position_of(step),
+            state=trainer.state,
         ),
         others=others,
     )
@@ -55,7 +59,9 @@ def at_initialisation(snapshot: Snapshot, config: RunConfig) -> Snapshot:
     def restore() -> TrainingState:
         later = snapshot.training
         dynamics = attrs.evolve(later.dynamics, rates=later.dynamics.rates[:0])
-        return TrainingState(settings=later.settings, feed=later.feed, dynamics=dynamics)
+        return TrainingState(
+            settings=later.settings, feed=later.feed, dynamics=dynamics, position=0.0
+        )
 
     network = initial_network(config, snapshot.splits, snapshot.streams, "float32").eval()
     return attrs.evolve(snapshot, network=network, epoch=None, step=0, restore=restore)

@@ -26,7 +26,7 @@ def require_checkable(dynamics: Dynamics, settings: ProbeSettings) -> None:
     if dynamics.no_variance:
         raise InputError(
             f"{dynamics.no_variance} To check what that would do at these weights, set "
-            "train.optimizer=sgd and train.nesterov=false, and give its rate."
+            "train.optimizer=sgd, train.nesterov=false and train.clip=0, and give its rate."
         )
     if settings.loss != "method":
         raise InputError(

@@ -1,9 +1,11 @@
 """A method in the real trainer, on a run that is over in a moment."""
 
+import itertools
 from typing import Any
 
 import attrs
 import torch
+from torch import nn
 
 from pacrobust.assembly.pools import RunSetup
 from pacrobust.assembly.trainers import assemble
@@ -11,13 +13,16 @@ from pacrobust.config.settings import RunConfig, ThreatSettings, TrainSettings
 from pacrobust.core.batch import Batch
 from pacrobust.core.context import Context
 from pacrobust.core.contract import checked_batch
+from pacrobust.core.data import Spec
 from pacrobust.core.interfaces import Method, Model
 from pacrobust.core.splits import Splits, make_splits
 from pacrobust.core.threat import Threat
+from pacrobust.errors import InputError
+from pacrobust.loading.vetting import vet_method
 from pacrobust.testing.case import Case
 from pacrobust.testing.offline import OfflineDatasets
 from pacrobust.testing.samples import LINF, RandomImages, SmallNetwork
-from pacrobust.testing.verdicts import may_decline
+from pacrobust.testing.verdicts import CannotRun, may_decline
 from pacrobust.training.trainer import Trainer
 
 EPOCHS = 3
@@ -26,9 +31,27 @@ BATCH_SIZE = 8
 _TRAIN_SIZE = BATCH_SIZE + 1
 
 
+@attrs.frozen(kw_only=True)
+class _ReluNetwork(SmallNetwork):
+    def build(self, spec: Spec) -> nn.Module:
+        layers = super().build(spec).children()
+        return nn.Sequential(*(nn.ReLU() if isinstance(x, nn.Tanh) else x for x in layers))
+
+
 def new_trainer(case: Case[Method], threat: Threat = LINF, smoothing: float = 0.0) -> Trainer:
-    """Return the method's trainer at its initialisation."""
-    return new_run(case, case.fresh(), SmallNetwork(), threat, smoothing=smoothing)[0]
+    """Return the method's trainer at its initialisation.
+
+    If its `check_run` declines a smooth network or soft targets, it gets a ReLU or hard labels.
+    """
+    for soft, model in itertools.product((smoothing, 0.0), (SmallNetwork(), _ReluNetwork())):
+        trainer, splits, config = new_run(case, case.fresh(), model, threat, smoothing=soft)
+        try:
+            vet_method(config, splits)
+        except InputError as error:
+            refusal = error
+        else:
+            return trainer
+    raise CannotRun(f"It declines the checks' run under the {threat.norm} threat: {refusal}")
 
 
 def new_run(
@@ -84,6 +107,7 @@ def next_step(trainer: Trainer) -> tuple[Batch, Context]:
         epoch=trainer.epoch,
         step=trainer.step,
         state=trainer.state,
+        position=trainer.epoch,
     )
     return next(trainer.feed.epoch(trainer.epoch)), context
 

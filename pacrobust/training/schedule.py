@@ -20,7 +20,7 @@ class Schedule:
     Attributes:
         rates: The learning rate of each.
         ends: How many are complete after each epoch.
-        spliced: Whether the optimiser, its momentum or its weight decay changed at some fork.
+        spliced: Whether the optimiser, its momentum, weight decay or clipping changed at a fork.
     """
 
     rates: NDArray[np.float64]
@@ -42,18 +42,27 @@ class Schedule:
         *earlier, leg = lineage
         before = build(TrainSettings, leg["train"])
         past = cls.of(before, leg["steps_per_epoch"], earlier)
-        keys = ("optimizer", "momentum", "weight_decay")
         shared = leg["epochs"]
         theirs, ours = past.ends[shared - 1], ends[shared - 1]
         return cls(
             np.concatenate([past.rates[:theirs], rates[ours:]]),
             np.concatenate([past.ends[:shared], ends[shared:] - ours + theirs]),
-            past.spliced or any(getattr(before, key) != getattr(settings, key) for key in keys),
+            past.spliced or _step_rule(before) != _step_rule(settings),
         )
 
     def epoch_of(self, step: int) -> int:
         """Return the epoch in which this many steps become complete."""
         return int(np.searchsorted(self.ends, step))
+
+    def position_of(self, step: int) -> float:
+        """Return how many epochs this many steps are, with the share of the one under way."""
+        epoch = self.epoch_of(step)
+        start = int(self.ends[epoch - 1]) if epoch else 0
+        return epoch + (step - start) / (int(self.ends[epoch]) - start)
+
+
+def _step_rule(settings: TrainSettings) -> tuple[object, ...]:
+    return settings.optimizer, settings.momentum, settings.weight_decay, settings.clip or None
 
 
 def learning_rates(settings: TrainSettings, steps_per_epoch: int) -> NDArray[np.float64]:

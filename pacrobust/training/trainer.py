@@ -121,7 +121,8 @@ class Trainer:
         """Take one step at this rate, and return the batch's losses."""
         losses = self.fill_gradients(batch, context)
         if self._clip:
-            torch.nn.utils.clip_grad_norm_(self.network.parameters(), self._clip)
+            norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), self._clip)
+            context.log("clipped", norm > self._clip)
         for group in self.optimizer.param_groups:
             group["lr"] = lr
         if self._fused:

@@ -54,7 +54,11 @@ def test_the_transient_variance_follows_the_rates_so_far():
 
 @pytest.mark.parametrize(
     ("train", "reason", "decay"),
-    [({"optimizer": "adamw"}, "AdamW", 0), ({"nesterov": True}, "Nesterov", DECAY)],
+    [
+        ({"optimizer": "adamw"}, "AdamW", 0),
+        ({"nesterov": True}, "Nesterov", DECAY),
+        ({"clip": 1}, "gradient clipping", DECAY),
+    ],
 )
 def test_another_optimiser_gets_curvature_and_noise_and_a_reason(train, reason, decay):
     problem = Regression()

@@ -7,9 +7,11 @@ import torch.nn.functional as F
 from torch.optim import lr_scheduler
 
 import pacrobust as pr
+from pacrobust.config.describe import to_table
 from pacrobust.config.settings import TrainSettings
 from pacrobust.core import acceleration
-from pacrobust.training.schedule import learning_rates
+from pacrobust.core.dynamics import Dynamics
+from pacrobust.training.schedule import Schedule, learning_rates
 from pacrobust.training.trainer import Trainer
 from tests.small import feed_of, network_of, random_split, with_batch_norm
 from tests.training.toys import convolutional_trainer, method_of, trained
@@ -115,7 +117,9 @@ class OwnGradients(pr.Wrapper):
         return losses
 
 
-@pytest.mark.parametrize("settings", [{}, {"nesterov": True}, {"optimizer": "adamw", "lr": 1e-5}])
+@pytest.mark.parametrize(
+    "settings", [{}, {"nesterov": True}, {"optimizer": "adamw", "lr": 1e-5}, {"clip": 0.05}]
+)
 def test_a_fused_step_is_the_plain_one_even_when_switched_on_at_a_resume(settings, monkeypatch):
     method = OwnGradients(base=method_of("standard"))
     expected = trained(convolutional_trainer(method, **settings))
@@ -126,3 +130,27 @@ def test_a_fused_step_is_the_plain_one_even_when_switched_on_at_a_resume(setting
     second.load_state_dict(first.state_dict())
     assert (first.optimizer.defaults["fused"], second.optimizer.defaults["fused"]) == (None, True)
     torch.testing.assert_close(trained(second, 1), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_clipping_shortens_long_gradients_before_weight_decay_and_logs_their_share():
+    trainer = trainer_of(clip=0.45, momentum=0, weight_decay=0.1)
+    plain, lengths = copy.deepcopy(trainer.network), []
+    weights = list(plain.parameters())
+    for batch in trainer.feed.epoch(0):
+        loss = F.cross_entropy(plain(batch.images), batch.labels)
+        gradients = torch.autograd.grad(loss, weights)
+        lengths.append(float(torch.cat([each.flatten() for each in gradients]).norm()))
+        for weight, gradient in zip(weights, gradients, strict=True):
+            weight.data -= 0.1 * (gradient * min(1, 0.45 / lengths[-1]) + 0.1 * weight.data)
+    torch.testing.assert_close(trained(trainer, 1), plain.state_dict())
+    share = sum(length > 0.45 for length in lengths) / 3
+    assert 0 < share < 1, lengths
+    assert trainer.summary.logged == {"clipped": pytest.approx(share)}
+
+
+def test_steps_that_were_clipped_here_or_before_a_fork_are_not_steady_sgd():
+    plain, clipped = TrainSettings(epochs=2), TrainSettings(epochs=2, clip=1, nesterov=True)
+    assert not Dynamics.of(clipped, learning_rates(clipped, 3)).steady_sgd
+    for parent in (plain, clipped):
+        lineage = [{"train": to_table(parent), "steps_per_epoch": 3, "epochs": 1}]
+        assert Schedule.of(plain, 3, lineage).spliced == (parent is clipped)

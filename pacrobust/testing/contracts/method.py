@@ -85,6 +85,8 @@ def _side_effects(case: Case[Method]) -> None:
         always = [effects.weights(network), effects.flags(network), effects.generators(_GENERATOR)]
         always += [effects.inputs(batch.images, batch.labels, batch.indices)]
         buffers = effects.buffers(network, _EXTRA_PASSES)
+        with effects.unchanged("initial_weights", *always, buffers):
+            method.initial_weights(network.module, case.streams.on_host("initialisation"))
         with effects.unchanged("perturb", *always, effects.gradients(network), buffers):
             batch = perturbed(trainer, batch, context)
         always += [effects.inputs(batch.adversarial, *batch.extras.values())]

@@ -20,6 +20,8 @@ def pacrobust_methods() -> list[Entry]:
             ("noise", "noise:Noise", "Training on random perturbations"),
             ("gaussian", "gaussian:Gaussian", "Training on Gaussian noise, for smoothing"),
             ("ibp", "ibp:Ibp", "Certified training on interval bounds"),
+            ("sabr", "sabr:Sabr", "Certified training on a small box around an attack's point"),
+            ("mtl-ibp", "mtl_ibp:MtlIbp", "Certified training on a mix of PGD's and IBP's losses"),
             ("awp", "awp:Awp", "Adversarial weight perturbation around any method"),
             (
                 "gradient-noise",
