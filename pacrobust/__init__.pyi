@@ -3,6 +3,7 @@ from . import theory as theory
 from .api.bench import bench as bench
 from .api.certify import certify as certify
 from .api.evaluate import evaluate as evaluate
+from .api.export_onnx import export_onnx as export_onnx
 from .api.load_network import load_network as load_network
 from .api.load_snapshot import load_snapshot as load_snapshot
 from .api.probe import probe as probe

@@ -13,6 +13,7 @@ from pacrobust.cli import (
     certify,
     evaluate,
     explain,
+    export_onnx,
     plugin,
     probe,
     reports,
@@ -28,7 +29,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (bench, reports, explain, evaluate, probe, transfer, certify, browse, plugin):
+_ON_WEIGHTS = (evaluate, probe, transfer, certify, export_onnx)
+for module in (bench, reports, explain, *_ON_WEIGHTS, browse, plugin):
     app.add_typer(module.commands)
 
 
