@@ -57,15 +57,16 @@ class Standing:
         return Share.of(self.robust[weights].mean(axis=0))
 
     def lower(self, weights: str) -> str:
-        """Give the lower figure from attacks that not all on the board have met, or return ""."""
+        """Give the lower figure from further attacks and from verifiers' counterexamples, or ""."""
         if weights not in self.robust:
             return ""
         full = self.full[weights]
-        accuracy = np.array([score.robust for score in full]).mean()
+        accuracy = np.array([score.unbroken for score in full]).mean()
         if accuracy >= self.robust[weights].mean():
             return ""
         pairs = zip(full, self.scores[weights], strict=True)
         more = [name for held, shown in pairs for name in held.attacks if name not in shown.attacks]
+        more += [k for held in full for k, each in held.verifiers.items() if each.falsified.any()]
         return f"{accuracy:.1%} with {reading.listed(list(dict.fromkeys(more)))} too"
 
     @property

@@ -79,7 +79,7 @@ class Field:
 
 def fields(series: Iterable[Series]) -> Iterator[Field]:
     """Put every scored seed into a field, making each field as large as it can be."""
-    for entrants in _by_data(list(_entrants(series))):
+    for entrants in on_same_images(series):
         for field in cover(entrants):
             yield attrs.evolve(field, guests=_guests(field, entrants))
 
@@ -124,10 +124,13 @@ def _entrants(series: Iterable[Series]) -> Iterator[Entrant]:
                 yield Entrant(each, run, scores)
 
 
-def _by_data(entrants: list[Entrant]) -> list[list[Entrant]]:
-    """Weights from elsewhere join the largest set that was scored on their test images."""
+def on_same_images(series: Iterable[Series]) -> list[list[Entrant]]:
+    """Sort the scored seeds by their data.
+
+    Weights from elsewhere join the largest set that was scored on their test images.
+    """
     sets: dict[object, list[Entrant]] = {}
-    for each in sorted(entrants, key=lambda each: each.run.is_imported):
+    for each in sorted(_entrants(series), key=lambda each: each.run.is_imported):
         data = Conditions.of_data(each.run).data
         key: object = (data, each.images)
         if each.run.is_imported:

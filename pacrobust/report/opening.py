@@ -1,9 +1,10 @@
-"""The sentences that open a report: at most five, about its largest set of comparable runs."""
+"""The sentences that open a report: at most six, about its largest set of comparable runs."""
 
 import attrs
 
 from pacrobust.report import growth, onset, reading
 from pacrobust.report.boards import WEIGHTS, Board, boards, main_board, main_series
+from pacrobust.report.brackets import bracket_boards
 from pacrobust.report.onset import NOTABLE_RISE, LossCurves, ProbeSpan
 from pacrobust.report.significance import Difference
 from pacrobust.report.study import Series, Study
@@ -45,7 +46,7 @@ class _Fit:
 
 
 def sentences(study: Study) -> list[str]:
-    """Say who wins, when overfitting starts, what λ₁ does then, where the gap grew, what to try."""
+    """Say who wins, what is proved, how overfitting starts and grows, and what to try."""
     members, board = main_series(study), main_board(study)
     declines = {entry.series: each for entry, each in board.declines.items()} if board else {}
     fits = [
@@ -57,6 +58,7 @@ def sentences(study: Study) -> list[str]:
     worst = max(overfitting, key=lambda each: each.severity, default=None)
     said = [
         _winner(study, board) if members else "",
+        _proved(study),
         _onset(worst, fits) if worst else _no_onset(fits),
         _curvature(worst, fits) if worst else "",
         _growth(study, worst, members, board),
@@ -108,6 +110,23 @@ def _leader(board: Board, weights: str) -> str:
         return f"{at}, {first.name} ({figure}) is within noise of {reading.listed(rivals)}"
     lead = f"{100 * tests[0].difference.value:.1f} points above {tests[0].second.name}"
     return f"{at}, {first.name} is the most robust ({figure}), {lead}"
+
+
+def _proved(study: Study) -> str:
+    if not (found := bracket_boards(study)):
+        return ""
+    board, brackets = found[0], found[0].brackets
+    # The epoch is not chosen by the test images' figures.
+    weights = "best" if any(each.pool.weights == "best" for each in brackets) else "last"
+    among = [each for each in brackets if each.pool.weights in (weights, "given")]
+    first = max(among, key=lambda each: each.verified.mean())
+    at = "" if first.pool.weights == "given" else f" {_AT[weights]}"
+    whose = f"the most is proved of {first.name}: its" if among[1:] else f"{first.name}'s"
+    source = "; ".join([f"verified by {first.verifiers}", *first.caveats])
+    return (
+        f"Under {board.conditions.threat}{at}, {whose} true robust accuracy on the test images is "
+        f"at least {first.verified.mean():.1%} ({source}) and at most {first.unbroken.mean():.1%}."
+    )
 
 
 def _onset(worst: _Fit, fits: list[_Fit]) -> str:

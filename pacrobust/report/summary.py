@@ -5,8 +5,10 @@ from collections.abc import Iterable
 
 from pacrobust.report import estimates, modes, reading
 from pacrobust.report.boards import Standing, boards_of
+from pacrobust.report.brackets import bracket_boards_of
 from pacrobust.report.conditions import Caption, Conditions, grouped
 from pacrobust.report.formats import grid
+from pacrobust.report.smoothed import ANOTHER, smoothed_boards_of
 from pacrobust.report.study import Series, variants
 from pacrobust.report.table import Row, Table, headed, number, printable, whole, words
 from pacrobust.report.threats import ThreatBoards, how_to_meet
@@ -22,6 +24,14 @@ _LEGEND = (
     "training. λ₁ and the two bound terms, which are not a bound, come from the last probe.\n"
     "net: −Σlnσ² net of the learning rate."
 )
+_VERIFIED = (
+    "\nverified: proved robust. unbroken: no adversarial point was found. On these images, true\n"
+    "robust accuracy lies between the two."
+)
+_SMOOTHED = (
+    f"\nSmoothing: {ANOTHER}\n"
+    "at R: right, with a certified radius of at least R. failure chance: of one certificate."
+)
 
 
 def summarize(runs: Iterable[Run]) -> str:
@@ -33,8 +43,11 @@ def summarize(runs: Iterable[Run]) -> str:
     parts = [(board.caption, board.entries) for board in found]
     parts += [(c, [Standing(s, s.runs, {}, {}) for s in alike]) for c, alike in rest.items()]
     texts = [_part(*part) for part in parts]
-    texts += [_threats(each) for board in found if (each := ThreatBoards.of(board))]
-    return "\n\n".join(filter(None, [*texts, how_to_meet(found), _LEGEND]))
+    threats = [each for board in found if (each := ThreatBoards.of(board))]
+    proved, smoothed = bracket_boards_of(seeds), smoothed_boards_of(seeds)
+    texts += [_with_notes(each.table(by_seed=True)) for each in (*threats, *proved, *smoothed)]
+    legend = _LEGEND + _VERIFIED * bool(proved) + _SMOOTHED * bool(smoothed)
+    return "\n\n".join(filter(None, [*texts, how_to_meet(found), legend]))
 
 
 def _part(title: Caption, entries: list[Standing]) -> str:
@@ -72,8 +85,7 @@ def _text(caption: str, headings: list[str], rows: list[Row]) -> str:
     return f"{printable(caption)}\n{grid(table.shown(), 'simple', lambda text, _: text)}"
 
 
-def _threats(comparison: ThreatBoards) -> str:
-    table = comparison.table(by_seed=True)
+def _with_notes(table: Table) -> str:
     shown = table.shown()
     body = grid(shown, "simple", lambda text, mark: f"{text} [{mark}]" if mark else text)
     notes = [f"[{mark}] {note}" for mark, note in shown.notes.items()]

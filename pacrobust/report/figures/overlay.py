@@ -21,6 +21,11 @@ _SCORES = {
     "test_robust_loss": "(b) test robust loss",
     "train_robust_loss": "(c) train robust loss",
 }
+_VERIFIED = {
+    "test_clean_accuracy": "(a) clean (%)",
+    "test_robust_accuracy": "(b) empirical robust (%)",
+    "test_verified_accuracy": "(c) verified (%)",
+}
 _TERMS = ("(a) largest curvature λ₁", "(b) Σλσ²", "(c) −Σ ln σ²", "(d) −Σ ln σ², net of the rate")
 BAND = " Lines are means over seeds, and bands span the seeds."
 
@@ -29,15 +34,34 @@ def scores(study: Study) -> Iterator[Plot]:
     """Yield the scores after each epoch, for each set of runs that were scored alike."""
     scored = [s for s in study.series if any(np.isfinite(s.curves(n)).any() for n in _SCORES)]
     for conditions, _, members in _groups(scored):
-        forks = {b.series.name: b.fork for b in branches(study) if b.parent in members}
         yield Plot(
             name="scores",
             caption="Robust accuracy and loss after each epoch.",
             conditions=f"{conditions}.{_band(members)}",
             size=(PAGE, 2.1),
-            draw=functools.partial(_draw_scores, members, forks),
+            draw=functools.partial(_draw_scores, _SCORES, members, _forks(study, members)),
             opens=not set(members).isdisjoint(main_series(study)),
         )
+
+
+def verified(study: Study) -> Iterator[Plot]:
+    """Yield verified accuracy after each epoch, for each set of runs that were verified alike."""
+    sets: dict[str, list[Series]] = {}
+    for series in study.series:
+        epochs = series.lead.epochs
+        for row in np.flatnonzero(np.isfinite(series.curves("test_verified_accuracy")[0]))[-1:]:
+            verifier = reading.attack_label(reading.settings_at(epochs, row).get("verifier"))
+            sets.setdefault(verifier, []).append(series)
+    for verifier, alike in sets.items():
+        for conditions, _, members in _groups(alike):
+            yield Plot(
+                name="verified-by-epoch",
+                caption="Clean, empirical robust and verified test accuracy after each epoch, "
+                "always at the threat's full radius.",
+                conditions=f"{conditions}. Verified by {verifier}.{_band(members)}",
+                size=(PAGE, 2.1),
+                draw=functools.partial(_draw_verified, members, _forks(study, members)),
+            )
 
 
 def terms(study: Study) -> Iterator[Plot]:
@@ -67,6 +91,10 @@ def _groups(series: list[Series]) -> Iterator[tuple[str, list[Series], list[Seri
             yield caption.text, members, batch
 
 
+def _forks(study: Study, members: list[Series]) -> dict[str, int]:
+    return {b.series.name: b.fork for b in branches(study) if b.parent in members}
+
+
 def _band(members: list[Series]) -> str:
     return BAND if any(series.pooled[1:] for series in members) else ""
 
@@ -78,10 +106,18 @@ def legend_key(series: Series, pooled: int = 0) -> Key:
     return Key(series.name + (f" ({count})" if seeds > 1 else ""), line_style(series.index))
 
 
-def _draw_scores(members: list[Series], forks: dict[str, int], figure: Figure) -> Iterator[Key]:
+def _draw_verified(members: list[Series], forks: dict[str, int], figure: Figure) -> Iterator[Key]:
+    yield from _draw_scores(_VERIFIED, members, forks, figure)
+    for axes in figure.axes:
+        axes.set_ylim(-2, 102)
+
+
+def _draw_scores(
+    titles: dict[str, str], members: list[Series], forks: dict[str, int], figure: Figure
+) -> Iterator[Key]:
     """A branch is drawn from its fork, since its parent shows the epochs before."""
     yield from map(legend_key, members)
-    for axes, (name, title) in zip(panels(figure, 3), _SCORES.items(), strict=True):
+    for axes, (name, title) in zip(panels(figure, 3), titles.items(), strict=True):
         for place, series in enumerate(members):
             values = series.curves(name) * (100 if name.endswith("accuracy") else 1)
             values[:, : forks.get(series.lead.name, 0)] = np.nan

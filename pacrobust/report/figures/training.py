@@ -31,6 +31,7 @@ def plots(run: Run) -> Iterator[Plot]:
     scalars = {"train_loss": "the method's training loss"} | own
     sizes = reading.settings_at(run.epochs, -1).get("sizes") or {}
     others = [f"{sizes[s]} {_SPLITS[s][0]}" for s in ("train", "val") if sizes.get(s)]
+    kinds = ["robust", "clean", *["verified"] * ("test_verified_accuracy" in run.epochs)]
     yield Plot(
         name=f"{run.name}-seed{run.seed}-training",
         about=run.name,
@@ -38,25 +39,28 @@ def plots(run: Run) -> Iterator[Plot]:
         + ("loss and scalars." if own else "loss."),
         conditions=f"{run.name}, seed {run.seed}. {Conditions.of_epochs(run)}."
         + (f" Also scored: {' and '.join(others)} images." if others else ""),
-        size=(PAGE, 1.95 * math.ceil((2 + len(scalars)) / 3)),
-        draw=functools.partial(_draw, run, scalars),
+        size=(PAGE, 1.95 * math.ceil((len(kinds) + len(scalars)) / 3)),
+        draw=functools.partial(_draw, run, kinds, scalars),
     )
 
 
-def _draw(run: Run, scalars: dict[str, str], figure: Figure) -> Iterator[Key]:
-    robust, clean, *rest = panels(figure, 2 + len(scalars))
-    for axes, kind in ((robust, "robust"), (clean, "clean")):
+def _draw(run: Run, kinds: list[str], scalars: dict[str, str], figure: Figure) -> Iterator[Key]:
+    grid = panels(figure, len(kinds) + len(scalars))
+    accuracies, rest = dict(zip(kinds, grid, strict=False)), grid[len(kinds) :]
+    for kind, axes in accuracies.items():
         for split, (name, line) in _SPLITS.items():
             values = 100 * reading.curve(run, f"{split}_{kind}_accuracy")
             if marks.scored_line(axes, run.epochs, values, **line):
                 yield Key(name, line)
         marks.finish(axes, f"{kind} accuracy (%)", empty="not scored")
     best = reading.column(run.epochs, "epoch") == run.best_epochs.get("best", -1)
-    chosen = 100 * reading.curve(run, "val_robust_accuracy")[best]
+    by_proof = reading.lookup(run.config, "evaluate.best_by") == "verified-accuracy"
+    kind = "verified" if by_proof else "robust"
+    chosen = 100 * reading.curve(run, f"val_{kind}_accuracy")[best]
     if np.isfinite(chosen).any():
-        robust.plot(run.epochs["epoch"][best], chosen, **_BEST)
+        accuracies[kind].plot(run.epochs["epoch"][best], chosen, **_BEST)
         yield Key("chosen as best", _BEST)
-    for axes in (robust, clean):
+    for axes in accuracies.values():
         yield from marks.mark_epochs(axes, [run], "epochs")
     for axes, (name, title) in zip(rest, scalars.items(), strict=True):
         marks.scored_line(axes, run.epochs, reading.curve(run, name), color="black")

@@ -17,13 +17,17 @@ from pacrobust.report.sections import (
     record,
     robustness,
     scoreboard,
+    smoothing,
     standouts,
     terms,
     transfer,
+    verification,
 )
 
 SECTIONS = (
     robustness.SECTION,
+    verification.SECTION,
+    smoothing.SECTION,
     curves.SECTION,
     corruptions.SECTION,
     classes.SECTION,

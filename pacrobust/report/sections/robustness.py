@@ -30,6 +30,7 @@ from pacrobust.results.run import Run
 
 _AT = {"best": "the epochs that validation chose", "last": "the last epoch"}
 _ALL_ATTACKS = " all its attacks: also those that other runs have not met."
+_COUNTEREXAMPLES = " A verifier's counterexamples count there too."
 
 
 def _answer(study: Study) -> Iterator[str]:
@@ -149,6 +150,7 @@ def _leaderboards(study: Study) -> Iterator[Table]:
             ", not of seeds. cost: training alone, for one seed." if trained else ".",
             TRAINED_AT * ("trained_at" in headings),
             _ALL_ATTACKS * any(key.endswith("all_attacks") for key in headings),
+            _COUNTEREXAMPLES * _has_counterexamples(board),
         ]
         yield Table(
             title="Leaderboard",
@@ -157,6 +159,11 @@ def _leaderboards(study: Study) -> Iterator[Table]:
             headings=headings,
             rows=rows,
         )
+
+
+def _has_counterexamples(board: Board) -> bool:
+    scores = (score for e in board.entries for weights in e.robust for score in e.full[weights])
+    return any((score.robust & ~score.unbroken).any() for score in scores)
 
 
 def _headings(board: Board, rows: list[Row]) -> dict[str, str]:
@@ -190,7 +197,7 @@ def _standing(board: Board, entry: Standing) -> Row:
         row[f"{w}_robust"] = pooled(robust, ".1%", why=_why_unscored(entry, w))
         row[f"{w}_interval"] = interval(share.low, share.high)
         if w in entry.robust:
-            row[f"{w}_all_attacks"] = pooled((s.robust_accuracy for s in entry.full[w]), ".1%")
+            row[f"{w}_all_attacks"] = pooled((s.unbroken.mean() for s in entry.full[w]), ".1%")
     if seeds := [str(run.seed) for run in entry.runs if _best_is_shared(entry, run)]:
         note = f"its parent's weights, from before the fork, under seed {reading.listed(seeds)}"
         row["best_robust"] = attrs.evolve(row["best_robust"], note=note)

@@ -1,0 +1,58 @@
+"""Pooling the seeds whose final scores hold a part that was measured in the same way."""
+
+from collections.abc import Callable, Iterable
+
+import attrs
+
+from pacrobust.report import reading
+from pacrobust.report.conditions import Caption, Conditions, grouped
+from pacrobust.report.entrants import on_same_images
+from pacrobust.report.study import Series
+from pacrobust.results.run import Run
+from pacrobust.results.score import Score
+
+Parts = Callable[[Score], Iterable[tuple[str, object, Score]]]
+"""Yields for each part of a score its threat in words, how it was measured, and a view of it."""
+
+
+@attrs.frozen(eq=False)
+class Pool:
+    """One series' weights, with an item in each list for each seed.
+
+    Attributes:
+        weights: "best", "last", or "given" for weights from elsewhere.
+    """
+
+    series: Series
+    weights: str
+    runs: list[Run] = attrs.Factory(list)
+    scores: list[Score] = attrs.Factory(list)
+
+    @property
+    def caveats(self) -> list[str]:
+        """What makes it less than a like-for-like result."""
+        diverged = (run for run in self.runs if run.status == "diverged")
+        found = [reading.outside_data(self.runs[0]), self.series.without(self.runs)]
+        return [*filter(None, found), *(f"seed {r.seed} {reading.progress(r)}" for r in diverged)]
+
+
+def pools(series: Iterable[Series], parts: Parts) -> dict[Caption, list[Pool]]:
+    """Return the pools of each set of runs with the same data, test images and threat."""
+    found: dict[tuple[Conditions, Series, str, object], Pool] = {}
+    for entrants in on_same_images(series):
+        size = len(entrants[0].score.clean.labels)
+        data = attrs.evolve(
+            Conditions.of_data(entrants[0].run),
+            radius="",
+            sample=(size,),
+            measure=f"{size} test images",
+        )
+        for each in entrants:
+            for name, score in each.scores.items():
+                weights = "given" if each.run.is_imported else name
+                for threat, way, view in parts(score):
+                    key = attrs.evolve(data, threat=threat), each.series, weights, way
+                    pool = found.setdefault(key, Pool(each.series, weights))
+                    pool.runs.append(each.run)
+                    pool.scores.append(view)
+    return grouped((key[0], pool) for key, pool in found.items())
