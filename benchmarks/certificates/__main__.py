@@ -8,6 +8,7 @@ from typing import Any
 
 import pacrobust as pr
 from benchmarks.certificates import grid
+from pacrobust.results.certificate import Certificate
 
 HERE = Path(__file__).parent
 DRAWS = 50_000
@@ -45,7 +46,7 @@ def trials(kind: str) -> list[dict[str, Any]]:
     return found[1:]
 
 
-def certificate(kind: str, trial: dict[str, Any], data: Path | None, out: Path) -> pr.Certificate:
+def certificate(kind: str, trial: dict[str, Any], data: Path | None, out: Path) -> Certificate:
     """Make one trial's certificate, or read it if it is there."""
     overrides = trial | {"certify.priors": grid.priors(kind)}
     runs = pr.bench(

@@ -55,13 +55,14 @@ def certify(
 ) -> Certified:
     """Train a randomised copy of a model against the PAC-Bayes-kl bound, and certify its error.
 
-    The loss is the error under random noise, or with `attack="pgd"` that under an attack. Print
-    the result for the sentence that it guarantees. The model itself stays as it is.
+    The loss is the error under random noise, with `attack="pgd"` that under an attack, and with
+    `verifier="ibp"` that in the worst case. Print the result for the sentence that it guarantees.
+    The model itself stays as it is.
 
     Args:
         model: From images in [0, 1] to logits. Any constant in it must be chosen without `data`.
         data: An independent sample: (images, labels), a Dataset or a DataLoader.
-        radius: The radius of the noise or the attack.
+        radius: The radius of the perturbations.
         norm: Its norm.
         prior: "initial" discards the model's weights for a random initialisation, and "trained"
             goes on to train that on a share of `data`. "given" keeps the weights. The default is
@@ -75,7 +76,7 @@ def certify(
         out: Save the certificate in this folder of runs, for `pacrobust report`.
         name: The model's name there. The default is its class's.
         dataset: The data's name there.
-        **options: Keys of a suite's `certify` table, such as `attack`, `method` and `epochs`.
+        **options: Keys of a suite's `certify` table, such as `verifier`, `method` and `epochs`.
     """
     vouched = prior_data is not None or options.get("unseen")
     settings = _settings(options | {"prior": prior or ("given" if vouched else "initial")})
@@ -90,11 +91,12 @@ def certify(
         if prior_data is not None:
             seen["prior_data"] = _read_like(prior_data, spec, "prior_data")
             provisos = ["the given weights saw only prior_data"]
+        recipe = prior_recipe(train or {}, network.device)
         task = CertificateTask(
             settings=settings,
-            method=settings.method or usual_method(settings),
+            method=settings.method or usual_method(settings, threat, recipe),
             threat=threat,
-            train=prior_recipe(train or {}, network.device),
+            train=recipe,
             spec=spec,
             streams=Streams(seed, network.device),
             setup=plain_setups(spec, network.device),
@@ -132,12 +134,13 @@ def _as_given(
 def _settings(options: dict[str, Any]) -> CertifySettings:
     if misplaced := [key for key in _OF_RUNS if key in options]:
         raise InputError(f"'{misplaced[0]}' is an option of a suite's runs alone. Remove it.")
-    settings = build(CertifySettings, {"loss": "attack" if "attack" in options else "pr"} | options)
+    loss = "verified" if "verifier" in options else "attack" if "attack" in options else "pr"
+    settings = build(CertifySettings, {"loss": loss} | options)
     check_limits(settings, "certify")
     if not settings.wanted:
-        raise InputError('loss must be "pr" or "attack".')
-    if (unused := "attack" if settings.loss == "pr" else "noise") in options:
-        raise InputError(f'The loss "{settings.loss}" has no use for {unused}. Remove one.')
+        raise InputError('loss must be "pr", "attack" or "verified".')
+    if unused := [key for key in settings.unused if key in options]:
+        raise InputError(f'The loss "{settings.loss}" has no use for {unused[0]}. Remove one.')
     return settings
 
 

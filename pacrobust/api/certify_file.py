@@ -68,7 +68,7 @@ def _task(target: Target) -> CertificateTask:
     settings = config.certify
     if settings.prior != "given" or not settings.wanted:
         raise InputError(
-            "A file's weights are the prior of a certificate for noise or an attack. For a fresh "
+            "A file's weights are the prior of a certificate, which needs its loss. For a fresh "
             "prior, give a suite a `certify` table, or call pacrobust.certify."
         )
     images = settings.images or ("train" if settings.unseen else "test")
@@ -77,7 +77,7 @@ def _task(target: Target) -> CertificateTask:
         seen = {"the training split, which --trained-on names": splits.data.train} | seen
     return CertificateTask(
         settings=settings,
-        method=settings.method or usual_method(settings),
+        method=settings.method or usual_method(settings, certified_threat(config), config.train),
         threat=certified_threat(config),
         train=config.train,
         spec=splits.spec,

@@ -71,7 +71,7 @@ def _checked(
     config = build(RunConfig, table)
     check_limits(config)
     if not config.certify.wanted:
-        raise InputError('The loss must be "pr" or "attack".')
+        raise InputError('The loss must be "pr", "attack" or "verified".')
     if not lacks_certificate(run, config):
         return config
     if why_unfinished(run):

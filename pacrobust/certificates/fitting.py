@@ -1,5 +1,6 @@
 """Training the posterior against the bound, through any method's `perturb` and `backward`."""
 
+import logging
 import math
 from typing import Any
 
@@ -9,8 +10,8 @@ from torch import Tensor
 
 from pacrobust.certificates.gaussian import Gaussian, assign, random_weights
 from pacrobust.certificates.journal import Journal
-from pacrobust.certificates.risk import ErrorCounter
 from pacrobust.certificates.task import CertificateTask
+from pacrobust.certificates.worst_case import counter_for
 from pacrobust.config.settings import TrainSettings
 from pacrobust.core.batch import Batch
 from pacrobust.core.context import Context
@@ -20,6 +21,8 @@ from pacrobust.core.network import Network
 from pacrobust.core.source import SplitSource
 from pacrobust.errors import DivergedError
 from pacrobust.theory import maurer_bound
+
+log = logging.getLogger("pacrobust")
 
 _STEPS_BETWEEN_SCORES = 10
 _MEMORY = 0.8
@@ -37,6 +40,17 @@ class _Progress:
     state: dict[str, Any] = attrs.Factory(dict)
 
 
+@attrs.define(kw_only=True, eq=False)
+class _WatchedContext(Context):
+    """Notes the epoch in which the last ramp that a method asked about ends."""
+
+    ramp_end: float = 0.0
+
+    def ramp(self, start: float, epochs: float) -> float:
+        self.ramp_end = max(self.ramp_end, start + epochs)
+        return super().ramp(start, epochs)
+
+
 class Fitter:
     """Minimises kl⁻¹(error, complexity), with the method's loss standing in for the error.
 
@@ -49,7 +63,7 @@ class Fitter:
         self, task: CertificateTask, network: Network, prior: Gaussian, source: SplitSource
     ) -> None:
         self._task, self._prior, self._source = task, prior, source
-        self._counter = ErrorCounter(network, task)
+        self._counter = counter_for(network, task)
         self._network = network.measuring_copy()
         self._weights = list(random_weights(self._network).values())
         self._values = prior.mean.new_zeros(2, len(prior.mean))
@@ -87,43 +101,54 @@ class Fitter:
         with torch.enable_grad(), task.streams.as_global("posterior", "global", progress.epoch):
             for batch in feed.epoch("posterior", progress.epoch):
                 share = min(1, progress.step / (task.settings.epochs * feed.steps))
-                self._step(batch, generator, task.settings.lr * (1 + math.cos(math.pi * share)) / 2)
+                self._step(batch, generator, share)
                 progress.step += 1
                 journal.progress.tick()
         self._kl()
         progress.epoch += 1
 
-    def _step(self, batch: Batch, generator: torch.Generator, lr: float) -> None:
+    def _step(self, batch: Batch, generator: torch.Generator, share: float) -> None:
+        """Take the step that comes after this share of all steps."""
+        lr, ramp = self._task.settings.lr * (1 + math.cos(math.pi * share)) / 2, self._task.kl_ramp
         shift, scale = self._values[0], self._values[1].exp()
         noise = torch.empty_like(shift).normal_(generator=generator).mul_(scale)
         weights = torch.addcmul(self._prior.mean, self._prior.std, shift + noise)
-        losses, gradient = self._backward(weights, batch, generator)
+        losses, gradient = self._backward(weights, batch, generator, share)
         if self._progress.step % _STEPS_BETWEEN_SCORES == 0:
             self._reprice(weights, float(losses.mean()), generator)
         gradient *= self._prior.std
-        of_kl = torch.stack([shift, scale.square() - 1]).mul_(self._progress.price)
+        price = self._progress.price * (share / ramp if share < ramp else 1)
+        of_kl = torch.stack([shift, scale.square() - 1]).mul_(price)
         self._values.grad = of_kl.add_(torch.stack([gradient, gradient * noise]))
         self._optimizer.param_groups[0]["lr"] = lr
         self._optimizer.step()
 
     def _backward(
-        self, weights: Tensor, batch: Batch, generator: torch.Generator
+        self, weights: Tensor, batch: Batch, generator: torch.Generator, share: float
     ) -> tuple[Tensor, Tensor]:
         """Return the method's losses and gradient at these weights, in eval mode as certified."""
         method, network, progress = self._task.method, self._network.eval(), self._progress
-        context = Context(
+        context = _WatchedContext(
             threat=self._task.threat,
             generator=generator,
             epoch=progress.epoch,
             step=progress.step,
             state=progress.state,
             only="running",
+            position=None if self._task.prior_has_learnt else share * self._task.settings.epochs,
         )
         assign(self._weights, weights)
         batch = checked_batch(method, method.perturb(network, batch, context))
         network.zero_grad(set_to_none=True)
         losses = checked_losses(method, method.backward(network, batch, context), batch)
-        progress.state = context.state
+        progress.state, epochs = context.state, self._task.settings.epochs
+        if not (progress.step or self._task.prior_has_learnt) and context.ramp_end > epochs:
+            log.warning(
+                "The method's ramp ends after %g epochs and the posterior trains for %d, so the "
+                "bound will be loose. Shorten the ramp in certify.method, or raise certify.epochs.",
+                context.ramp_end,
+                epochs,
+            )
         pieces = [torch.zeros_like(w) if w.grad is None else w.grad for w in self._weights]
         return losses.detach(), torch.cat([piece.reshape(-1) for piece in pieces])
 
@@ -139,7 +164,7 @@ class Fitter:
         order = self._task.streams.on_host("price", progress.step)
         batch = self._source.draw(settings.batch_size, order)
         with self._counter.scoring("price", progress.step):
-            risk = float(self._counter.errors(weights, batch, generator).float().mean())
+            risk = float(self._counter.rough_errors(weights, batch, generator).float().mean())
         keep = _MEMORY if progress.step else 0
         progress.risk = keep * progress.risk + (1 - keep) * risk
         progress.loss = keep * progress.loss + (1 - keep) * abs(loss)

@@ -8,14 +8,39 @@ from torch import nn
 from pacrobust.certificates.gaussian import Gaussian
 from pacrobust.certificates.journal import Journal
 from pacrobust.certificates.task import CertificateTask, short_hash
-from pacrobust.core.data import Spec, Split
+from pacrobust.config.describe import name_of
+from pacrobust.core.data import Split
 from pacrobust.core.feed import training_feed, training_source
-from pacrobust.core.interfaces import Model
+from pacrobust.core.initialising import is_learnt
 from pacrobust.core.network import Network
 from pacrobust.core.streams import Streams
+from pacrobust.errors import InputError
 from pacrobust.training.trainer import Trainer
 
 _UNOWNED_STD = 0.02
+
+
+def with_method_weights(task: CertificateTask, start: Network) -> Network:
+    """Return a fresh network with the method's `initial_weights`, which must be random."""
+    if task.pretrained or task.settings.prior == "given":
+        return start
+    draws = []
+    for streams in (task.streams, Streams(task.streams.seed + 1, task.streams.device)):
+        generator = streams.on_host("method's initialisation")
+        with streams.as_global("method's initialisation", "global"):
+            drawn = task.method.initial_weights(copy.deepcopy(start).module, generator)
+        draws.append({name: values.detach().cpu().clone() for name, values in drawn.items()})
+    network, (ours, others) = copy.deepcopy(start), draws
+    for name, values in ours.items():
+        if name in others and is_learnt(values, others[name]):
+            raise InputError(
+                f"The method '{name_of(task.method)}' starts '{name}' from weights that no seed "
+                "changes, and there is no telling whether they saw the images to certify. Use "
+                'another method, or make those weights a prior = "given".'
+            )
+        if (weight := network.module.get_parameter(name)).requires_grad:
+            weight.detach().copy_(values)
+    return network
 
 
 def train_prior(task: CertificateTask, start: Network, images: Split, journal: Journal) -> Network:
@@ -38,19 +63,6 @@ def train_prior(task: CertificateTask, start: Network, images: Split, journal: J
     if trainer.average:
         prior.module.load_state_dict(trainer.average.network.module.state_dict())
     return prior
-
-
-def brings_weights(model: Model, spec: Spec) -> bool:
-    """Say whether a model comes with learnt weights: a varied matrix that no seed changes."""
-    builds = []
-    for seed in (0, 1):
-        with Streams(seed, torch.device("cpu")).as_global("initialisation"):
-            # Cloned at once, since a plugin may hand out the same module each time.
-            builds.append([p.detach().clone() for p in model.build(spec).parameters()])
-    return any(
-        first.dim() > 1 and torch.equal(first, second) and len(first.unique()) > 2
-        for first, second in zip(*builds, strict=False)
-    )
 
 
 @torch.no_grad()

@@ -12,10 +12,11 @@ from pacrobust.certificates.certified import Certified
 from pacrobust.certificates.fitting import Fitter
 from pacrobust.certificates.gaussian import Gaussian, random_weights
 from pacrobust.certificates.journal import Journal
-from pacrobust.certificates.priors import train_prior
-from pacrobust.certificates.risk import ErrorCounter, Scored
+from pacrobust.certificates.priors import train_prior, with_method_weights
+from pacrobust.certificates.risk import Scored
 from pacrobust.certificates.separation import Separated, separate
 from pacrobust.certificates.task import CertificateTask, certificate_name, short_hash
+from pacrobust.certificates.worst_case import counter_for
 from pacrobust.config.certify import CertifySettings
 from pacrobust.config.describe import label_of, to_table
 from pacrobust.core.network import Network
@@ -35,7 +36,7 @@ def check_network(task: CertificateTask, network: Network) -> None:
     if narrow := {w.dtype for w in network.parameters()} - {torch.float32, torch.float64}:
         raise InputError(f"A posterior cannot be held in {narrow.pop()}. Use a float32 model.")
     try:
-        ErrorCounter(network, task).check_independence()
+        counter_for(with_method_weights(task, network), task).check()
     except DivergedError as error:
         raise InputError(f"{error} Check the model and its weights for NaN.") from error
 
@@ -44,7 +45,7 @@ def drawing_seconds(task: CertificateTask, network: Network) -> float:
     """Estimate how long the draws take, from a few on images that this network gets right."""
     source = SplitSource(task.images, network.device, resident=False)
     batch = source.draw(task.settings.draw_size, task.streams.on_host("timing"))
-    counter, gaussian = ErrorCounter(network, task), Gaussian.around(network, task.prior_std)
+    counter, gaussian = counter_for(network, task), Gaussian.around(network, task.prior_std)
     generator, seconds = task.streams.on_device("timing"), []
     with counter.scoring("timing"):
         batch = attrs.evolve(batch, labels=network.measuring_copy()(batch.images).argmax(1))
@@ -68,6 +69,7 @@ def issue(task: CertificateTask, start: Network, name: str, journal: Journal) ->
     started = time.perf_counter()
     images = separate(task)
     check_network(task, start)
+    start = with_method_weights(task, start)
     try:
         trains = task.settings.prior == "trained"
         centre = train_prior(task, start, images.for_prior, journal) if trains else start
@@ -88,7 +90,7 @@ class _Measurement:
     ) -> None:
         self.task, self.centre, self.journal = task, centre, journal
         self.prior = Gaussian.around(centre, task.prior_std)
-        self.counter = ErrorCounter(centre, task)
+        self.counter = counter_for(centre, task)
         source = SplitSource(images.certified, centre.device)
         self.images = Scored(source, torch.from_numpy(images.copies).to(centre.device))
 
@@ -155,6 +157,7 @@ def _inputs(task: CertificateTask, images: Separated) -> dict[str, Any]:
         "confidence": settings.confidence,
         "loss": settings.loss,
         "perturbation": _describe(task),
+        "verifier": label_of(settings.verifier) if settings.loss == "verified" else None,
         "norm": task.threat.norm,
         "radius": task.threat.radius,
         "model": task.model,
@@ -176,7 +179,9 @@ def _inputs(task: CertificateTask, images: Separated) -> dict[str, Any]:
 
 
 def _describe(task: CertificateTask) -> str:
-    """Name the attack or the noise. A default distribution shows too, since it defines the loss."""
+    """Name what defines the loss. So a default distribution of noise shows too."""
+    if task.settings.loss == "verified":
+        return f"worst case, by {label_of(task.settings.verifier)}"
     label, distribution = label_of(task.perturbation), task.perturbation.noise_name
     if task.settings.loss == "attack":
         return label

@@ -19,6 +19,7 @@ from pacrobust.errors import DivergedError, InputError
 from pacrobust.evaluation.passes import BATCH_SIZE
 
 _BLOCK = 100
+_AUDIT_EVERY = 25
 
 
 @attrs.frozen(eq=False)
@@ -42,21 +43,19 @@ class ErrorCounter:
         self._weights = list(random_weights(self._network).values())
         self._network.requires_grad_(False)
 
-    def errors(self, weights: Tensor, batch: Batch, generator: torch.Generator) -> Tensor:
-        """Flag the images that these weights misclassify, either clean or perturbed."""
+    def errors(
+        self, weights: Tensor, batch: Batch, generator: torch.Generator, *, audit: bool = False
+    ) -> Tensor:
+        """Flag the images that these weights misclassify, either clean or perturbed.
+
+        `audit` asks a loss that rests on a proof to test that proof.
+        """
         assign(self._weights, weights)
-        attack, threat = self._task.perturbation, self._task.threat
-        wrong = self._wrong(batch.images.clone(), batch.labels)
-        points = attack.perturb(
-            self._network,
-            batch.images.clone(),
-            batch.labels.clone(),
-            threat,
-            generator=generator,
-            stop_early=True,
-        )
-        points = checked_points(attack, points, batch.images, threat)
-        return wrong | self._wrong(points, batch.labels)
+        return self._broken(batch, generator)
+
+    def rough_errors(self, weights: Tensor, batch: Batch, generator: torch.Generator) -> Tensor:
+        """Flag the errors well enough to steer training. They enter no bound."""
+        return self.errors(weights, batch, generator)
 
     def sampled_risk(
         self, posterior: Gaussian, images: Scored, draws: int, journal: Journal, key: str
@@ -72,7 +71,7 @@ class ErrorCounter:
             with self.scoring(*stream, done):
                 for _ in range(min(_BLOCK, draws - done)):
                     batch = images.source.draw(size, order)
-                    errors += self._count(posterior.sample(noise), batch, images, noise)
+                    errors += self._count(posterior.sample(noise), batch, images, noise, done)
                     done += 1
                     journal.progress.tick()
             journal.save("-".join(stream), {"done": done, "errors": errors}, final=done == draws)
@@ -82,8 +81,8 @@ class ErrorCounter:
         """Return one network's errors on all the images, each perturbed once."""
         errors, generator = 0, self._task.streams.on_device("prior's errors")
         with self.scoring("prior's errors"):
-            for batch in images.source.in_order(BATCH_SIZE):
-                errors += self._count(weights, batch, images, generator)
+            for done, batch in enumerate(images.source.in_order(BATCH_SIZE)):
+                errors += self._count(weights, batch, images, generator, done)
                 journal.progress.tick()
         return errors
 
@@ -105,12 +104,9 @@ class ErrorCounter:
                     "leave it in eval mode."
                 )
 
-    def check_independence(self) -> None:
+    def check(self) -> None:
         """Refuse a model whose answer for one image depends on the others in its batch."""
-        spec, device = self._task.spec, self._network.device
-        shape = (4, spec.channels, spec.height, spec.width)
-        first = torch.rand(shape, generator=self._task.streams.on_host("independence")).to(device)
-        answers = []
+        first, answers = self._trial_images(), []
         for images in (first, torch.cat([first[:1], first[1:] / 4])):
             with self.scoring("independence"), torch.no_grad():
                 answers.append(self._logits(images.clone())[0])
@@ -121,13 +117,32 @@ class ErrorCounter:
                 "track_running_stats=True."
             )
 
+    def _trial_images(self) -> Tensor:
+        spec, chance = self._task.spec, self._task.streams.on_host("independence")
+        shape = (4, spec.channels, spec.height, spec.width)
+        return torch.rand(shape, generator=chance).to(self._network.device)
+
     def _count(
-        self, weights: Tensor, batch: Batch, images: Scored, generator: torch.Generator
+        self, weights: Tensor, batch: Batch, images: Scored, generator: torch.Generator, done: int
     ) -> int:
-        wrong = self.errors(weights, batch, generator)
+        wrong = self.errors(weights, batch, generator, audit=done % _AUDIT_EVERY == 0)
         if images.forfeited is not None:
             wrong = wrong | images.forfeited[batch.indices]
         return int(wrong.sum())
+
+    def _broken(self, batch: Batch, generator: torch.Generator) -> Tensor:
+        attack, threat = self._task.perturbation, self._task.threat
+        wrong = self._wrong(batch.images.clone(), batch.labels)
+        points = attack.perturb(
+            self._network,
+            batch.images.clone(),
+            batch.labels.clone(),
+            threat,
+            generator=generator,
+            stop_early=True,
+        )
+        points = checked_points(attack, points, batch.images, threat)
+        return wrong | self._wrong(points, batch.labels)
 
     @torch.no_grad()
     def _wrong(self, points: Tensor, labels: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import attrs
 import torch
 
-from pacrobust.certificates.task import SetupFor
+from pacrobust.certificates.task import RAMP, SetupFor
 from pacrobust.config.certify import CertifySettings
 from pacrobust.config.settings import TrainSettings
 from pacrobust.config.structure import build, build_component
@@ -13,14 +13,20 @@ from pacrobust.core.data import Spec, Split
 from pacrobust.core.interfaces import Method
 from pacrobust.core.plain_setup import PlainSetup
 from pacrobust.core.precision import resolve_precision
+from pacrobust.core.threat import Threat
 
 _RECIPE = {"epochs": 20, "lr": 0.02, "schedule": "cosine", "precision": "float32"}
 
 
-def usual_method(settings: CertifySettings) -> Method:
-    """Return training on the certified noise, or for an attack PGD-AT."""
-    noise = {"name": "noise", "attack": settings.noise}
-    method: Method = build_component("method", noise if settings.loss == "pr" else "pgd-at")
+def usual_method(settings: CertifySettings, threat: Threat, train: TrainSettings) -> Method:
+    """Return training on the certified noise, IBP for the worst case in L∞, and else PGD-AT."""
+    table: dict[str, object] = {"name": "pgd-at"}
+    if settings.loss == "pr":
+        table = {"name": "noise", "attack": settings.noise}
+    elif settings.loss == "verified" and threat.norm == "linf":
+        epochs = train.epochs if settings.prior == "trained" else settings.epochs
+        table = {"name": "ibp", "start_epoch": 0, "ramp_epochs": RAMP * epochs, "warm_up_weight": 0}
+    method: Method = build_component("method", table)
     return method
 
 

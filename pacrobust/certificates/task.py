@@ -18,6 +18,9 @@ from pacrobust.core.threat import Threat
 FIXED_NORMALIZATION = Normalization(0.5, 0.5)
 """A dataset's own constants are statistics of the images to be certified, which KL leaves out."""
 
+RAMP = 0.3
+"""The share of training over which a worst-case certificate's radius and KL's weight rise."""
+
 
 class SetupFor(Protocol):
     """Gives the `Setup` of a method that trains on these images. `checking` trains no teacher."""
@@ -66,7 +69,7 @@ class CertificateTask:
 
     @property
     def perturbation(self) -> Attack:
-        """The noise or the attack that defines the loss."""
+        """The noise or the attack that defines the loss, or that audits the verifier."""
         chosen: Attack = self.settings.noise if self.settings.loss == "pr" else self.settings.attack
         return chosen
 
@@ -77,6 +80,12 @@ class CertificateTask:
     @property
     def prior_std(self) -> float:
         return self.settings.prior_std or (0.003 if self.prior_has_learnt else 0.03)
+
+    @property
+    def kl_ramp(self) -> float:
+        if self.settings.kl_ramp is not None:
+            return self.settings.kl_ramp
+        return RAMP if self.settings.loss == "verified" and not self.prior_has_learnt else 0
 
 
 def short_hash(*parts: object) -> str:
@@ -90,12 +99,6 @@ def certificate_name(
 ) -> str:
     """Name a certificate by the settings that it depends on."""
     table = to_table(settings, path=lambda path: path.name)
-    for key in (
-        "alone",
-        "method",
-        "norm",
-        "radius",
-        "attack" if settings.loss == "pr" else "noise",
-    ):
+    for key in ("alone", "method", "norm", "radius", *settings.unused):
         table.pop(key, None)
     return f"{settings.loss}-{settings.prior}-{short_hash(table, method, threat, *more)}"

@@ -35,6 +35,12 @@ def certify(
             "--attack", "NAME", "Certify the error under this attack. Default: under random noise."
         ),
     ] = None,
+    verifier: Annotated[
+        str | None,
+        text(
+            "--verifier", "NAME", "Certify the worst case by this verifier, which --attack audits."
+        ),
+    ] = None,
     radius: targets.Radius = None,
     norm: targets.Norm = None,
     prior: Annotated[
@@ -84,7 +90,8 @@ def certify(
     """Train a randomised network against the PAC-Bayes-kl bound, and certify its error."""
     source = source.expanduser()
     is_file = source.is_file() and source.name != "results.h5"
-    named = {"loss": attack and "attack", "attack": attack, "radius": radius, "norm": norm}
+    loss = "verified" if verifier else attack and "attack"
+    named = {"loss": loss, "attack": attack, "verifier": verifier, "radius": radius, "norm": norm}
     named |= {"method": method, "model": model, "dataset": dataset, "prior": prior}
     if is_file:
         named = _file_defaults(trained_on) | {k: v for k, v in named.items() if v is not None}

@@ -22,7 +22,10 @@ class CertifySettings:
         "attack", "random", "The distribution of perturbations, for the loss `pr`."
     )
     attack: Any = component(
-        "attack", "pgd", "The attack on each sampled network, for the loss `attack`."
+        "attack",
+        "pgd",
+        "The attack on each sampled network, for the loss `attack`. For `verified` it audits the "
+        "verifier.",
     )
     verifier: Any = component(
         "verifier",
@@ -80,6 +83,14 @@ class CertifySettings:
     kl_weight: float = option(
         1.0, "Weight of the KL term in training. The bound always has the full KL.", at_least=0
     )
+    kl_ramp: float | None = option(
+        None,
+        "The fraction of the steps over which that weight rises from 0. Unset: 0.3 for `verified` "
+        "with a prior that has learnt nothing, else 0.",
+        at_least=0,
+        at_most=1,
+        omit_if_default=True,
+    )
     draws: int = option(
         10_000, "Monte Carlo samples of the weights that estimate the empirical risk.", at_least=1
     )
@@ -102,6 +113,12 @@ class CertifySettings:
     @property
     def wanted(self) -> bool:
         return self.loss not in (None, "none")
+
+    @property
+    def unused(self) -> tuple[str, ...]:
+        """The keys that belong to other losses."""
+        own = {"pr": ["noise"], "attack": ["attack"], "verified": ["verifier", "attack"]}
+        return tuple(k for k in ("noise", "attack", "verifier") if k not in own[str(self.loss)])
 
     @property
     def skips_network(self) -> bool:

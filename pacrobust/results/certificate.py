@@ -16,8 +16,11 @@ class Certificate:
         name: Names the certificate, and the file of its posterior.
         bound: The guaranteed error.
         confidence: 1 − δ − δ′.
-        loss: "pr" for the error under random noise, "attack" for that under an attack.
-        perturbation: The noise or the attack, in words.
+        loss: "pr" for the error under random noise, "attack" for that under an attack, and
+            "verified" for the worst case.
+        perturbation: The noise, the attack or the worst case, in words.
+        verifier: For the worst case, the verifier. Each image that it did not prove counts as an
+            error in the figures below.
         norm: The norm of the ball that it stays in.
         radius: That ball's radius.
         model: The architecture, in words.
@@ -53,8 +56,9 @@ class Certificate:
     name: str
     bound: float
     confidence: float
-    loss: Literal["pr", "attack"]
+    loss: Literal["pr", "attack", "verified"]
     perturbation: str
+    verifier: str | None = None
     norm: str
     radius: float
     model: str
@@ -89,14 +93,23 @@ class Certificate:
     @property
     def sentence(self) -> str:
         """What is guaranteed, for which network, with what probability."""
-        how = "after one draw of" if self.loss == "pr" else "under the attack"
+        ball, ending = describe_threat(self.norm, self.radius), ""
+        if self.loss == "verified":
+            how = (
+                f"under the worst perturbation within {ball} and the pixel range, even one chosen "
+                "with the drawn weights in view"
+            )
+            ending = f" (in exact arithmetic, up to how the verifier {self.verifier} rounds)"
+        else:
+            how = "after one draw of" if self.loss == "pr" else "under the attack"
+            how += f" {self.perturbation} within {ball}"
+        ending += f", provided that {self.proviso}" if self.proviso else ""
         return (
             f"With probability at least {self._percent} over the {self.examples:,} {self.images} "
             f"and the {self.draws:,} weight draws, the randomised network {self.name} "
             f"({self.model}, drawn anew for each image) misclassifies a new image from their "
-            f"distribution, either clean or {how} {self.perturbation} within "
-            f"{describe_threat(self.norm, self.radius)}, with probability at most "
-            f"{rounded_up(self.bound)}{f', provided that {self.proviso}' if self.proviso else ''}."
+            f"distribution, either clean or {how}, with probability at most "
+            f"{rounded_up(self.bound)}{ending}."
         )
 
     def record(self) -> "Certificate":
@@ -109,11 +122,14 @@ class Certificate:
             inputs += f", error on {self.test_examples:,} test images {self.test_risk:.4f}"
         chosen = f", one of {self.priors:,} settings" if self.priors > 1 else ""
         lines = [self.sentence, f"{inputs}. The prior is {self.origin}{chosen}."]
+        if self.verifier:
+            lines.append(f"Each image that {self.verifier} did not prove counts as an error.")
         if self.prior_bound is not None:
+            worst = " in the worst case" if self.verifier else ""
             tighter = ", which is tighter" if self.prior_bound < self.bound else ""
             lines.append(
-                f"Separately, with probability {self._percent}, the prior's own fixed network errs "
-                f"with probability at most {rounded_up(self.prior_bound)}{tighter} "
+                f"Separately, with probability {self._percent}, the prior's own fixed network "
+                f"errs{worst} with probability at most {rounded_up(self.prior_bound)}{tighter} "
                 f"(Clopper-Pearson; {self.prior_errors:,} errors in {self.examples:,})."
             )
         if self.copies:
@@ -121,7 +137,8 @@ class Certificate:
                 f"{self.copies} images equal ones that the prior saw, and count as errors."
             )
         if self.bound > 0.9999:
-            lines.append("This certificate is vacuous.")
+            hint = " A verifier proves most of a network that was trained for it, as by ibp."
+            lines.append("This certificate is vacuous." + hint * bool(self.verifier))
         return "\n  ".join(lines)
 
     @property

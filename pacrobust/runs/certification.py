@@ -13,7 +13,6 @@ from pacrobust.assembly.resolving import file_fingerprints
 from pacrobust.assembly.teachers import Teachers
 from pacrobust.certificates.data_usage import pools_of
 from pacrobust.certificates.journal import FolderJournal
-from pacrobust.certificates.priors import brings_weights
 from pacrobust.certificates.procedure import check_network, issue
 from pacrobust.certificates.separation import separate
 from pacrobust.certificates.task import FIXED_NORMALIZATION, CertificateTask, certificate_name
@@ -22,6 +21,7 @@ from pacrobust.config.settings import RunConfig, StartSettings
 from pacrobust.core import kernels
 from pacrobust.core.data import Normalization, Split
 from pacrobust.core.environment import environment
+from pacrobust.core.initialising import brings_weights
 from pacrobust.core.network import Network, build_network
 from pacrobust.core.progress import Progress
 from pacrobust.core.splits import Splits

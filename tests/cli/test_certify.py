@@ -109,3 +109,14 @@ def test_the_certified_suite_prints_four_certificates_and_trains_no_other_networ
     }
     assert all(certificate.sentence in result.stdout for certificate in found)
     assert not any(run.epochs.rows for run in runs)
+
+
+def test_a_verifier_certifies_the_worst_case_of_a_run_or_a_file(run, file, tmp_path):
+    worst = ("--verifier", "ibp", "--attack", "fgsm", "--radius", "0.01", *QUICK)
+    result = invoke("certify", run, "--weights", "last", *worst)
+    (found,) = pr.load(run)["at", 0].certificates.values()
+    assert (found.loss, found.verifier) == ("verified", "ibp")
+    assert found.sentence in result.stdout
+    of_file = (*FILE, "--normalization", "none", "--trained-on", "train", "--out", tmp_path / "o")
+    assert "under the worst perturbation" in invoke("certify", file, *of_file, *worst).stdout
+    assert "no proof for L2" in invoke("certify", run, *worst, "--norm", "l2").stderr

@@ -34,12 +34,22 @@ def plots(dataset: str, members: list[tuple[Run, Certificate]]) -> Iterator[Plot
             name="certificates",
             caption="Each bar ends at its certified error, which is printed rounded up.",
             conditions=f"{dataset}. Each bound holds by itself with probability "
-            f"{' or '.join(levels)}, for a randomised network under the noise or attack named. "
-            "None is worst-case robustness."
+            f"{' or '.join(levels)}, for a randomised network under what its row names. "
+            + scope([each for _, each in rows])
             + (f" * Provided that {reading.listed(list(provisos))}." if provisos else ""),
             size=(PAGE, 0.55 + len(rows) * (0.14 + 0.12 * lines)),
             draw=functools.partial(_draw, rows),
         )
+
+
+def scope(shown: list[Certificate]) -> str:
+    """Say which of these certificates are about the worst case."""
+    if not any(each.verifier for each in shown):
+        return "None is worst-case robustness."
+    return (
+        "A worst-case row covers every perturbation in the ball, and counts each image that its "
+        "verifier did not prove as an error."
+    ) + " The other rows are not worst-case robustness." * any(not each.verifier for each in shown)
 
 
 def _name(run: Run, each: Certificate) -> str:

@@ -44,8 +44,9 @@ def _tables(study: Study) -> Iterator[Table]:
             title="Certificates",
             conditions=dataset,
             legend="Errors are fractions, and bounds are rounded up. bound: on the error of a "
-            "randomised network under that noise or attack, clean errors included; it is not "
-            "worst-case robustness. n: the certified images. train risk: the error on them, "
+            "randomised network under what the row names, clean errors included. "
+            f"{certificates.scope([each for _, each in members])} "
+            "n: the certified images. train risk: the error on them, "
             "raised to allow for its sampling. J: the number of settings that the bound pays for. "
             "test error: of the same randomised network; it is sampled, and no guarantee. prior's "
             "bound: Clopper-Pearson, for a trained prior's own fixed network. Each bound holds by "
@@ -129,8 +130,8 @@ SECTION = Section(
     title="Certificates",
     introduction="Unlike bound terms and the estimated bound, a certificate is a guarantee. It "
     "bounds the error of a randomised network, whose weights are drawn anew for each image, under "
-    "one named noise or attack. It says nothing of a run's own weights, and a stronger attack may "
-    "do better. Seeds are never pooled, since a mean of certificates is none.",
+    "one named noise or attack, which a stronger attack may beat, or in the worst case. It says "
+    "nothing of a run's own weights. Seeds are never pooled, since a mean of certificates is none.",
     question="What is certified?",
     answer=_answer,
     listings=(Listing("certificates", _tables, "headline"), Listing("guarantees", _sentences)),
