@@ -1,10 +1,12 @@
 """Checks of what a verifier hands back, and the error for one that is contradicted."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from pacrobust.config.describe import name_of
+from pacrobust.config.describe import name_of, to_table
 from pacrobust.core.threat import Threat
 from pacrobust.core.verifier import Proof, Verifier
 from pacrobust.errors import PacrobustError
@@ -15,7 +17,13 @@ _NAMED_IMAGES = 5
 
 
 class UnsoundError(PacrobustError):
-    """A verifier proved an image robust that is not."""
+    """A verifier proved an image robust that is not.
+
+    Attributes:
+        verifiers: The name and options of each verifier that did.
+    """
+
+    verifiers: list[dict[str, Any]]
 
 
 def checked_proof(verifier: Verifier, proof: object, images: Tensor, threat: Threat) -> Proof:
@@ -36,14 +44,16 @@ def checked_proof(verifier: Verifier, proof: object, images: Tensor, threat: Thr
     raise PacrobustError(f"The verifier '{name_of(verifier)}' {fault}")
 
 
-def unsound(verifier: Verifier | str, count: int, evidence: str = "") -> UnsoundError:
+def unsound(verifier: Verifier | dict[str, Any], count: int, evidence: str = "") -> UnsoundError:
     """Return the error for a verifier that proved `count` images robust which are not."""
-    name = verifier if isinstance(verifier, str) else name_of(verifier)
-    return UnsoundError(
-        f"The verifier '{name}' is unsound: it verified {count} image{'s' * (count != 1)} that "
-        f"can be misclassified within the threat{evidence and f' ({evidence})'}. No figure of it "
-        "can be trusted. Leave it out and tell its author; `pacrobust plugin check` tests it."
+    table = verifier if isinstance(verifier, dict) else to_table(verifier)
+    error = UnsoundError(
+        f"The verifier '{table['name']}' is unsound: it verified {count} image{'s' * (count != 1)} "
+        f"that can be misclassified within the threat{evidence and f' ({evidence})'}. No figure of "
+        "it can be trusted. Leave it out and tell its author; `pacrobust plugin check` tests it."
     )
+    error.verifiers = [table]
+    return error
 
 
 def name_images(flags: Flags, split: str, threat: str) -> str:

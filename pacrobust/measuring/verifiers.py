@@ -11,10 +11,9 @@ from pacrobust.config.describe import label_of, to_table, unused_label
 from pacrobust.core.threat import Threat
 from pacrobust.core.verifier import Verifier
 from pacrobust.evaluation.passes import Partial
-from pacrobust.evaluation.proofs import UnsoundError
 from pacrobust.evaluation.prover import Prover, audit_sample, count_batches
 from pacrobust.evaluation.scoring import Scorer, describes
-from pacrobust.measuring.refutation import broken_within, check_proofs, withdraw
+from pacrobust.measuring.refutation import broken_within, check_proofs
 from pacrobust.results.outcomes import Flags
 from pacrobust.results.score import Score
 from pacrobust.results.verification import SmoothingOutcome, VerifierOutcome
@@ -79,15 +78,9 @@ def _add_proofs(scorer: Scorer, score: Score, under: Score, prover: Prover) -> N
     key = _key(verifier, under.threat, tried)
     batches = count_batches(verifier, int(audited.sum()), int(tried.sum()))
     with scorer.stage(f"{label}, {under.threat}", batches):
-        try:
-            if key not in scorer.partials:  # a pass that has begun has passed its audit
-                prover.audit(audited, "test")
-            verified, falsified = prover.settle(tried, scorer.partials.setdefault(key, Partial()))
-            seconds = scorer.partials.pop(key).seconds
-            prover.refuse(verified & falsified, "test")
-        except UnsoundError:
-            withdraw(score, earlier.verifier)
-            raise
+        if key not in scorer.partials:  # a pass that has begun has passed its audit
+            prover.audit(audited, "test")
+        verified, falsified = prover.settle(tried, scorer.partials.setdefault(key, Partial()))
     under.refuted.pop(refuted or "", None)
     under.verifiers[label] = VerifierOutcome(
         verifier=earlier.verifier,
@@ -95,7 +88,7 @@ def _add_proofs(scorer: Scorer, score: Score, under: Score, prover: Prover) -> N
         verified=earlier.verified | verified,
         falsified=earlier.falsified | falsified,
         audited=int(audited.sum()),
-        seconds=earlier.seconds + seconds,
+        seconds=earlier.seconds + scorer.partials.pop(key).seconds,
     )
     check_proofs(score)
 

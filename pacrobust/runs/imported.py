@@ -23,12 +23,12 @@ from pacrobust.core.source import SplitSource
 from pacrobust.errors import InputError
 from pacrobust.evaluation.judge import Judge
 from pacrobust.loading.target import Target
+from pacrobust.measuring.refutation import withdrawing
 from pacrobust.measuring.scores import as_asked, score_snapshot
 from pacrobust.results import store
 from pacrobust.results.run import Run
 from pacrobust.results.score import Score
 from pacrobust.runs.changes import record_scoring_code
-from pacrobust.runs.saving import saved_after
 from pacrobust.storage import checkpoint
 from pacrobust.storage.folder import folder_name
 from pacrobust.storage.lock import locked
@@ -96,8 +96,9 @@ class Imported:
         with locked(self.folder):
             run = self._current()
             save = functools.partial(store.write_run, self.folder, run)
-            with saved_after(save, has_figures=bool(run.evaluation)):
+            with withdrawing(run, save):
                 yield run
+            save()
 
     def stored_score(self) -> Score | None:
         """Return the score that the folder holds now, without taking its lock."""

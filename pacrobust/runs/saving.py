@@ -1,11 +1,11 @@
 """Adding to the results of a run that has ended."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from pacrobust.errors import InputError
-from pacrobust.evaluation.proofs import UnsoundError
+from pacrobust.measuring.refutation import withdrawing
 from pacrobust.results import store
 from pacrobust.results.loading import recipe
 from pacrobust.results.run import Run, score_name
@@ -35,20 +35,16 @@ def amending(folder: Path) -> Iterator[Run]:
         for name in run.best_epochs:
             if (shared := score_name(run, name)) in run.evaluation:
                 run.evaluation[name] = run.evaluation[shared]
-        with saved_after(lambda: files.commit(state) if state else store.write_run(folder, run)):
+
+        def save() -> None:
+            if state:
+                files.commit(state)
+            else:
+                store.write_run(folder, run)
+
+        with withdrawing(run, save):
             yield run
-
-
-@contextlib.contextmanager
-def saved_after(save: Callable[[], None], *, has_figures: bool = True) -> Iterator[None]:
-    """Save after a block that ends well, or that has withdrawn an unsound verifier's figures."""
-    try:
-        yield
-    except UnsoundError:
-        if has_figures:
-            save()
-        raise
-    save()
+        save()
 
 
 def why_foreign(run: Run) -> str:

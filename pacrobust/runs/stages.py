@@ -10,14 +10,15 @@ from pacrobust.config.describe import to_table
 from pacrobust.config.settings import RunConfig
 from pacrobust.core import kernels
 from pacrobust.errors import InputError
+from pacrobust.evaluation.proofs import UnsoundError
 from pacrobust.measuring import schedule
 from pacrobust.measuring.measurements import labelled
+from pacrobust.measuring.refutation import withdraw, withdrawing
 from pacrobust.measuring.scores import is_scored
 from pacrobust.results.run import Run
 from pacrobust.runs.certification import Certification, lacks_certificate
 from pacrobust.runs.changes import has_probe_settings
 from pacrobust.runs.epochs import train_epochs
-from pacrobust.runs.saving import saved_after
 from pacrobust.runs.trial import Trial
 from pacrobust.storage import checkpoint
 
@@ -58,7 +59,13 @@ class Training(RunStage):
         trial.trainer  # noqa: B018 (the provenance is taken before the autotuner is turned on)
         # Final attacks meet a new batch size at most steps, and each would be timed anew.
         with kernels.autotuned(trial.device, self.config.cuda.autotune):
-            train_epochs(trial)
+            try:
+                train_epochs(trial)
+            except UnsoundError as error:
+                # The state in memory is in the middle of an epoch, and cannot be committed.
+                if (state := trial.folder.load()) and withdraw(state.run, error):
+                    trial.folder.commit(state)
+                raise
 
 
 class LastProbe(RunStage):
@@ -98,8 +105,9 @@ class FinalScores(RunStage):
                 trial.commit()
                 committed = time.monotonic()
 
-        with saved_after(trial.commit):
+        with withdrawing(state.run, trial.commit):
             recorder.record_final_scores(state.weights(), trial.snapshot, state.partials, tick)
+        trial.commit()
 
 
 class FinalMeasurements(RunStage):

@@ -12,6 +12,7 @@ from pacrobust.core.snapshot import Snapshot
 from pacrobust.errors import InputError, PacrobustError
 from pacrobust.evaluation.monitor import Monitor
 from pacrobust.measuring.recorder import Best, Recorder
+from pacrobust.measuring.refutation import withdrawing
 from pacrobust.results.run import Run
 from pacrobust.tracker.archive import Archive
 from pacrobust.tracker.describing import train_table
@@ -64,7 +65,10 @@ class History:
         for epoch in range(self.run.epochs.rows, len(self.entries)):
             recorder.record_epoch(self._cells(epoch))
         if scored and math.isnan(self.run.epochs["test_clean_accuracy"][-1]):
-            with recorder.surviving("warning", latest, f"Scoring epoch {latest}"):
+            with (
+                recorder.surviving("warning", latest, f"Scoring epoch {latest}"),
+                withdrawing(self.run, self.save),
+            ):
                 self.entries[-1].merit = recorder.record_epoch(self._cells(latest), self.snapshot())
 
     def record_probe(self, epoch: int, *, end_of_epoch: bool) -> None:

@@ -28,6 +28,7 @@ from pacrobust.loading.examples import UserData, read_examples
 from pacrobust.loading.module import adopt, with_gradients
 from pacrobust.loading.own_settings import Named, OwnSettings, method_for
 from pacrobust.measuring.measurements import check_measurements
+from pacrobust.measuring.refutation import withdrawing
 from pacrobust.measuring.schedule import is_due
 from pacrobust.results.run import Run
 from pacrobust.suites.attack_checks import check_scoring
@@ -190,7 +191,7 @@ class Tracker:
                     "The weights have changed since the last epoch ended. Call finish before you "
                     "load other weights."
                 )
-        with with_gradients():
+        with with_gradients(), withdrawing(self.run, history.save):
             if self.run.status == "running":
                 self._measure_epoch(last=True)
                 recorder.record_final_measurements(history.snapshot)

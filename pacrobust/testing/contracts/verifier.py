@@ -21,10 +21,13 @@ from pacrobust.testing.samples import random_batch
 from pacrobust.testing.verdicts import FaultError, may_decline
 
 _GENERATOR = "Pass generator=generator to every random call."
-_REFUSE = "Bound every operation soundly, or refuse the model with pacrobust.InputError."
+_REFUSE = (
+    "Bound every operation soundly, the model's normalisation included, or refuse the model with "
+    "pacrobust.InputError."
+)
 _RELU = "a ReLU network"
 _BEYOND = 1.01
-_CANDIDATES, _TRIED = 48, 4
+_CANDIDATES, _TRIED, _RIVALS = 48, 4, 6
 _SMOOTHED = 48
 _FALSE_ALARM = 1e-4
 
@@ -159,15 +162,10 @@ def _smoothed_radii(case: Case[Verifier]) -> None:
 
 
 def _attack(case: Case[Verifier], network: Network, threat: Threat, what: str) -> None:
-    """It must verify no wrong label at a radius of 0, and no image that an attack breaks."""
     images = random_batch(case, _CANDIDATES).images
-    ranked = network(images).argsort(1, descending=True)
-    rivals = ranked[:_TRIED, 1:7]
-    repeated = images[:_TRIED].repeat_interleave(rivals.shape[1], 0)
-    if _prove(case, network, repeated, rivals.flatten(), threat).verified.any():
-        raise FaultError(f"On {what} it verified an image that is misclassified. {_REFUSE}")
-    distances = proving.distances_to_errors(network, images, ranked[:, 0], threat)
-    _refute(case, network, images, ranked[:, 0], distances, threat, what)
+    labels = network(images).argmax(1)
+    distances = proving.distances_to_errors(network, images, labels, threat)
+    _refute(case, network, images, labels, distances, threat, what)
 
 
 def _refute(
@@ -179,7 +177,11 @@ def _refute(
     threat: Threat,
     what: str,
 ) -> None:
-    """Try a few images at a radius that only just reaches an error of each."""
+    """Try wrong labels at a radius of 0, and right ones at one that only just reaches an error."""
+    rivals = network(images[:_TRIED]).argsort(1, descending=True)[:, 1 : 1 + _RIVALS]
+    repeated = images[:_TRIED].repeat_interleave(rivals.shape[1], 0)
+    if _prove(case, network, repeated, rivals.flatten(), threat).verified.any():
+        raise FaultError(f"On {what} it verified an image that is misclassified. {_REFUSE}")
     middle = int(distances.isfinite().sum()) // 2
     rows = distances.argsort()[max(0, middle - _TRIED) : middle]
     if not len(rows):
@@ -188,8 +190,7 @@ def _refute(
     if count := int(_prove(case, network, images[rows], labels[rows], threat).verified.sum()):
         raise FaultError(
             f"On {what} it verified {count} of {len(rows)} images that can be misclassified within "
-            f"{describe_threat(threat.norm, threat.radius)}. The model includes its normalisation. "
-            f"{_REFUSE}"
+            f"{describe_threat(threat.norm, threat.radius)}. {_REFUSE}"
         )
 
 
