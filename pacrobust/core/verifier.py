@@ -36,7 +36,8 @@ class Verifier(abc.ABC):
 
     Attributes:
         norms: The norms that it has a proof for.
-        cost: About how many forward passes an image takes. Cheaper verifiers run first.
+        cost: About how many forward passes an image takes. Cheaper verifiers run first, and slow
+            ones get smaller batches. It may be a property, if options decide it.
         is_smoothing: It certifies a smoothed classifier and not the model. It then gets all images,
             returns `predictions` and `radii`, and stays out of verified accuracy.
     """

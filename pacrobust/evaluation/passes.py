@@ -113,7 +113,8 @@ class Passes:
 
     def rows_that_fit(self, batch: Batch) -> tuple[Tensor, ...]:
         """Return a batch's rows as one piece, or as several if memory has run out."""
-        return torch.arange(len(batch), device=batch.labels.device).split(self._piece or len(batch))
+        rows = torch.arange(len(batch), device=batch.labels.device)
+        return tuple(rows.split(self._piece or len(batch)))
 
     def is_random(self, source: SplitSource) -> bool:
         """Say whether the network answers differently on the same input. The first answer holds."""

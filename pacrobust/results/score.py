@@ -167,7 +167,7 @@ class Score:
         if len(attacked := [name for name, each in self.by_threat.items() if each.attacks]) > 1:
             lines.append((f"union of these {len(attacked)} threats", str(self.union.accuracy)))
         lines += [_curve_line(each, each.curve) for each in self.by_threat.values() if each.curve]
-        smoothed = {}
+        smoothed: dict[str, SmoothingOutcome] = {}
         for name, each in self.by_threat.items():
             smoothed |= (found := self.smoothing_in(each.norm))
             lines += [(f"{k}, {name}", str(v.accuracy(each.radius))) for k, v in found.items()]

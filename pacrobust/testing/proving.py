@@ -59,7 +59,7 @@ def convolutional(case: Case[Any]) -> Network:
     values = {"weight": (2, -3), "bias": (0.3, -0.2), "running_mean": (0.2, -0.1)}
     values["running_var"] = (0.2, 0.5)
     norm.load_state_dict(norm.state_dict() | {k: torch.tensor(v) for k, v in values.items()})
-    stride = tuple(max(1, side // 2) for side in (spec.height, spec.width))
+    stride = max(1, spec.height // 2), max(1, spec.width // 2)
     with case.streams.as_global("network"):
         body = nn.Sequential(nn.Conv2d(spec.channels, 2, 3, stride, 1), norm, nn.ReLU())
         body.extend([nn.AvgPool2d((min(2, spec.height), 1)), nn.Flatten()]).eval()
