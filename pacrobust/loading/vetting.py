@@ -18,7 +18,8 @@ _IMAGES = 2
 
 def vet_method(config: RunConfig, splits: Splits) -> tuple[str, ...]:
     """Raise what the method's `check_run` raises, and return its warnings."""
-    checks = {type(each).check_run for _, each in walk(config.method) if isinstance(each, Method)}
+    method: Method = config.method
+    checks = {type(each).check_run for _, each in walk(method) if isinstance(each, Method)}
     if checks <= {Method.check_run, Wrapper.check_run}:  # spares them a network
         return ()
     streams, train = Streams(0, torch.device("cpu")), config.train
@@ -31,4 +32,4 @@ def vet_method(config: RunConfig, splits: Splits) -> tuple[str, ...]:
         threat=threat_of(config), generator=generator, epoch=train.epochs - 1, position=train.epochs
     )
     with streams.as_global("vetting"):
-        return config.method.check_run(network, batch, context)
+        return method.check_run(network, batch, context)

@@ -56,11 +56,11 @@ def penalties(boxes: Mapping[Node, Box]) -> Tensor | float:
 def _imbalance(box: Box) -> Tensor:
     """Compare the always active units with the never active, by their centres' sum and spread."""
     centre = box.centre
-    active, inactive = centre > box.radius, centre < -box.radius
+    active, inactive = ((side > box.radius).to(centre.dtype) for side in (centre, -centre))
     squares = (centre - centre.mean()).square()
     sums = _ratio((centre * active).sum(), -(centre * inactive).sum())
     spreads = _ratio((squares * active).sum(), (squares * inactive).sum())
-    return (_shortfall(sums) + _shortfall(spreads)) * (active.any() & inactive.any())
+    return (_shortfall(sums) + _shortfall(spreads)) * (active.amax() * inactive.amax())
 
 
 def _ratio(one: Tensor, other: Tensor) -> Tensor:
