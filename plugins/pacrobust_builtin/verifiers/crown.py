@@ -22,6 +22,13 @@ class Crown(pr.Verifier):
     norms: ClassVar[tuple[str, ...]] = ("linf", "l2", "l1")
     cost: ClassVar[float] = 300
 
+    steps: int = pr.option(
+        5,
+        "Steps of ascent on the lower lines' slopes, for each margin that is still open, as in "
+        "α-CROWN. With 0 they are plain CROWN's.",
+        at_least=0,
+    )
+
     def check_model(self, model: nn.Module, images: Tensor) -> None:
         checked_graph(model, images)
 
@@ -35,4 +42,5 @@ class Crown(pr.Verifier):
         generator: torch.Generator,
     ) -> pr.Proof:
         region = Region.around(images, threat.radius, threat.norm)
-        return pr.Proof(margins(checked_graph(model, images), region, labels).verified(labels))
+        bounds = margins(checked_graph(model, images), region, labels, steps=self.steps)
+        return pr.Proof(bounds.verified(labels))

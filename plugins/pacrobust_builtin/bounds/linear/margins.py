@@ -9,51 +9,61 @@ from pacrobust_builtin.bounds.intervals import ROUNDING, Margins
 from pacrobust_builtin.bounds.linear.region import Region
 from pacrobust_builtin.bounds.linear.relaxation import Relaxation
 from pacrobust_builtin.bounds.linear.rows import Rows
+from pacrobust_builtin.bounds.linear.slopes import optimised
 
 _NEURONS = 2**22  # of all the images whose bounds are held at once
 
 
 @torch.no_grad()
-def margins(graph: Graph, region: Region, labels: Tensor, *, every: bool = False) -> Margins:
+def margins(
+    graph: Graph, region: Region, labels: Tensor, *, steps: int = 0, every: bool = False
+) -> Margins:
     """Bound the margins over a region, never more loosely than IBP.
 
-    Work on a margin ends once it is proved positive, unless `every` one is asked for.
+    Args:
+        graph: The network.
+        region: The images that the threat allows.
+        labels: Their classes.
+        steps: Steps of ascent on the slopes. With 0 they are CROWN's adaptive ones.
+        every: Go on with margins that are proved positive, too.
     """
     bounds = intervals.margins(graph, region.box, labels)
-    wanted = _wanted(bounds, labels, every)
-    images = wanted.any(1).nonzero()[:, 0]
+    images = _wanted(bounds, labels, every).any(1).nonzero()[:, 0]
     size = max(_NEURONS // sum(node.shape.numel() for node in graph.nodes), 1)
     for start in range(0, len(images), size):
         part = images[start : start + size]
-        known = Margins(bounds.lower[part], bounds.slack[part])
-        better = _tightened(Relaxation(graph, region[part]), known, labels[part], every)
-        bounds.lower[part], bounds.slack[part] = better.lower, better.slack
+        relaxed = Relaxation(graph, region[part])
+        known = intervals.margins_from(graph.nodes[-1], relaxed.boxes, labels[part])
+        for count in [steps] if every else sorted({0, steps}):
+            known = _tightened(relaxed, known, labels[part], count, every)
+        bounds.lower[part], bounds.slack[part] = known.lower, known.slack
     return bounds
 
 
-def _tightened(relaxed: Relaxation, known: Margins, labels: Tensor, every: bool) -> Margins:
+def _tightened(
+    relaxed: Relaxation, known: Margins, labels: Tensor, steps: int, every: bool
+) -> Margins:
     last = relaxed.graph.nodes[-1]
-    known = _best(known, intervals.margins_from(last, relaxed.boxes, labels))
     logits = relaxed.reference[last]
+    slack = ROUNDING * logits.abs().amax(1)
     owners, rivals = _wanted(known, labels, every).nonzero(as_tuple=True)
     units = torch.eye(logits.shape[1], dtype=logits.dtype, device=logits.device)
     found = logits[owners, labels[owners]] - logits[owners, rivals]
-    for chunk in relaxed.chunks(len(found)):
-        differences = units[labels[owners[chunk]]] - units[rivals[chunk]]
-        found[chunk] += relaxed.lowest(Rows(last, differences, owners[chunk]))
-    lower = torch.full_like(logits, -torch.inf).index_put_((owners, rivals), found)
-    return _best(known, Margins(lower, ROUNDING * logits.abs().amax(1)))
+    enough = (slack[owners] - found) + (torch.inf if every else 0)
+    held = sum(node.shape.numel() for node in relaxed.lines) if steps else 0
+    for chunk in relaxed.chunks(len(found), held):
+        rows = Rows(last, units[labels[owners[chunk]]] - units[rivals[chunk]], owners[chunk])
+        found[chunk] += (
+            optimised(relaxed, rows, steps, enough[chunk]) if held else relaxed.lowest(rows)
+        )
+    # IBP's slack explodes with its boxes, so only the bounds that it proved pay for it.
+    excess = (known.slack - slack).clamp_(min=0)[:, None]
+    lower = known.lower - known.lower.clamp(min=0).minimum(excess)
+    lower[owners, rivals] = lower[owners, rivals].maximum(found)
+    return Margins(lower, slack)
 
 
 def _wanted(bounds: Margins, labels: Tensor, every: bool) -> Tensor:
     if not every:
         return bounds.open_classes(labels)
     return labels[:, None] != torch.arange(bounds.lower.shape[1], device=labels.device)
-
-
-def _best(first: Margins, second: Margins) -> Margins:
-    """Keep the higher bounds, and the slack of the positive ones: IBP's explodes with its boxes."""
-    is_higher = second.lower > first.lower
-    lower = torch.where(is_higher, second.lower, first.lower)
-    slacks = torch.where(is_higher, second.slack[:, None], first.slack[:, None])
-    return Margins(lower, slacks.where(lower > 0, second.slack[:, None]).amax(1))

@@ -4,8 +4,8 @@ All bounds are on deviations from a *reference*: the pass of the box's centre al
 So no affine node's offset enters the backward pass, and each ReLU has one intercept.
 """
 
-from collections.abc import Iterator
-from typing import Self
+from collections.abc import Iterator, Mapping
+from typing import Protocol, Self
 
 import attrs
 import torch
@@ -17,7 +17,11 @@ from pacrobust_builtin.bounds.linear.region import Region, dot
 from pacrobust_builtin.bounds.linear.rows import Rows, channels_last, neurons
 from pacrobust_builtin.bounds.nodes import Affine, Convolution, Linear, Node, Relu, Reshape, Scale
 
-_CPU_NUMBERS, _GPU_NUMBERS = 2**20, 2**25  # in one tensor of rows; on a CPU it should stay in cache
+_CPU_NUMBERS, _GPU_NUMBERS = 2**20, 2**24  # in one tensor of rows; on a CPU it should stay in cache
+
+
+class _Relaxed(Protocol):
+    def before(self, rows: Rows) -> tuple[Tensor, Tensor]: ...
 
 
 @attrs.frozen(eq=False)
@@ -65,32 +69,37 @@ class Relaxation:
 
     def lowest(self, rows: Rows) -> Tensor:
         """Bound each row's deviation from its value at the reference, from below."""
+        pixels, constants = self.back(rows, self.lines)
+        return constants + self.region.lowest(pixels)
+
+    def back(self, rows: Rows, lines: Mapping[Node, _Relaxed]) -> tuple[Rows, Tensor]:
+        """Return a lower bound on each row that is linear in the pixels, and its constant."""
         pending, total = {rows.node: rows}, rows.values.new_zeros(len(rows.values))
-        for node in reversed(self.graph.nodes[1:]):
+        for node in reversed(self.graph.nodes):
             if node not in pending:
                 continue
             rows = pending.pop(node)
+            self._widest = max(self._widest, rows.values.shape[1:].numel())
+            if not node.inputs:
+                break
             if isinstance(node, Affine):
                 parts = rows.before(node)
             else:
-                values, constants = self.lines[node].before(rows)
+                values, constants = lines[node].before(rows)
                 parts = [attrs.evolve(rows, node=node.inputs[0], values=values)]
                 total += constants
             for part in parts:
                 pending[part.node] = pending[part.node] + part if part.node in pending else part
-                self._widest = max(
-                    self._widest, *(x.values.shape[1:].numel() for x in (rows, part))
-                )
-        return total + self.region.lowest(pending[self.graph.nodes[0]])
+        return rows, total
 
-    def chunks(self, count: int) -> Iterator[slice]:
+    def chunks(self, count: int, least_width: int = 1) -> Iterator[slice]:
         """Split rows to bound the memory. The first chunk shows how wide their patches grow."""
         numbers = _CPU_NUMBERS if self.region.box.centre.is_cpu else _GPU_NUMBERS
-        start, widest, self._widest = 0, max(node.shape.numel() for node in self.graph.nodes), 1
+        start, width, self._widest = 0, max(node.shape.numel() for node in self.graph.nodes), 1
         while start < count:
-            end = start + max(numbers // widest, 1)
+            end = start + max(numbers // max(width, least_width), 1)
             yield slice(start, end)
-            start, widest = end, self._widest
+            start, width = end, self._widest
 
     def _refine(self, node: Node) -> None:
         """Tighten the intervals that hold 0. Those found to be negative need no lower end."""
@@ -99,12 +108,12 @@ class Relaxation:
         box, count = self.boxes[node], len(self.region.box.centre)
         lower, upper = box.lower.reshape(count, -1), box.upper.reshape(count, -1)
         reference = self.reference[node].reshape(count, -1)
+        width = node.shape[0] if len(node.shape) == 3 else node.shape.numel()  # of a first row
         for sign, ends in ((-1, upper), (1, lower)):
             owners, indices = pairs = ((lower < 0) & (upper > 0)).nonzero(as_tuple=True)
             found = ends.new_full(owners.shape, sign)
-            for chunk in self.chunks(len(found)):
+            for chunk in self.chunks(len(found), width):
                 rows = neurons(node, owners[chunk], indices[chunk], found[chunk])
-                self._widest = max(self._widest, rows.values.shape[1:].numel())
                 found[chunk] = self.lowest(rows)
             ends[pairs] = sign * found.add_(reference[pairs], alpha=sign).maximum(
                 sign * ends[pairs]

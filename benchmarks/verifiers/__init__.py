@@ -1,0 +1,1 @@
+"""What `ibp` costs, and `crown` beside auto_LiRPA's CROWN."""
