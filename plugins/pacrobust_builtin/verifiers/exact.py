@@ -35,7 +35,10 @@ class Exact(pr.Verifier):
     cost: ClassVar[float] = 1e5
 
     time_limit: float = pr.option(
-        30.0, "Seconds for each image, after which it stays unknown.", above=0
+        30.0,
+        "Seconds on the clock for each image, after which it stays unknown. The solver may take "
+        "a few more to stop.",
+        above=0,
     )
     max_size: int = pr.option(
         20_000, "A network with more pixels and ReLUs than this, in sum, is refused.", at_least=1

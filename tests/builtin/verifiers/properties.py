@@ -80,12 +80,8 @@ def at_most(low, high, what):
 def bounds_of(graph, images, labels, threat):
     """Each verifier's margins and boxes."""
     region = Region.around(images, threat.radius, threat.norm)
-    found = {
-        "crown": (
-            margins.margins(graph, region, labels, every=True).lower,
-            relaxation.boxes(graph, region),
-        )
-    }
+    plain, tuned = (margins.margins(graph, region, labels, steps=n, every=True) for n in (0, 5))
+    found = {"crown": (plain.lower, relaxation.boxes(graph, region)), "α-CROWN": (tuned.lower, {})}
     if threat.norm == "linf":
         box = Box.around(images, threat.radius)
         boxes = dict(intervals.propagate(graph, box))

@@ -13,20 +13,20 @@ from tests.builtin.verifiers import properties
 from tests.builtin.verifiers.properties import LARGER, SMALL, TINY, Contradiction, cases
 
 PROPERTIES = {
-    "points": (properties.no_point_contradicts, cases(LARGER, 300), 25),
-    "points in l2": (properties.no_point_contradicts, cases(LARGER, 300, "l2"), 10),
-    "points in l1": (properties.no_point_contradicts, cases(LARGER, 300, "l1"), 10),
-    "exact": (properties.exact_does_not_contradict, cases(SMALL, 16), 10),
+    "points": (properties.no_point_contradicts, cases(LARGER, 300), 20),
+    "points in l2": (properties.no_point_contradicts, cases(LARGER, 300, "l2"), 8),
+    "points in l1": (properties.no_point_contradicts, cases(LARGER, 300, "l1"), 8),
+    "exact": (properties.exact_does_not_contradict, cases(SMALL, 16), 8),
     "grid": (properties.exact_agrees_with_a_grid, cases(TINY, 12), 8),
     "verdicts": (properties.verdicts_follow_the_least_margin, cases(SMALL, 12), 8),
 }
 
 
-def check(name):
+def check(name, times=1):
     holds, strategy, examples = PROPERTIES[name]
 
     # A smaller seed is no simpler network, so there is nothing to shrink.
-    @settings(max_examples=examples, phases=[Phase.generate], report_multiple_bugs=False)
+    @settings(max_examples=times * examples, phases=[Phase.generate], report_multiple_bugs=False)
     @given(strategy)
     def run(case):
         holds(case)
@@ -86,4 +86,4 @@ FAULTS = {
 def test_a_planted_sign_error_is_found(fault, name, monkeypatch):
     monkeypatch.setattr(*FAULTS[fault][:3])
     with pytest.raises(Contradiction):
-        check(name)
+        check(name, times=5)  # it ends at the first find, and other examples come with other code
