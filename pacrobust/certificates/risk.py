@@ -106,7 +106,10 @@ class ErrorCounter:
 
     def check(self) -> None:
         """Refuse a model whose answer for one image depends on the others in its batch."""
-        first, answers = self._trial_images(), []
+        spec, device = self._task.spec, self._network.device
+        shape = (4, spec.channels, spec.height, spec.width)
+        first = torch.rand(shape, generator=self._task.streams.on_host("independence")).to(device)
+        answers = []
         for images in (first, torch.cat([first[:1], first[1:] / 4])):
             with self.scoring("independence"), torch.no_grad():
                 answers.append(self._logits(images.clone())[0])
@@ -116,11 +119,6 @@ class ErrorCounter:
                 "so its errors are not independent and cannot be certified. Batch norm needs "
                 "track_running_stats=True."
             )
-
-    def _trial_images(self) -> Tensor:
-        spec, chance = self._task.spec, self._task.streams.on_host("independence")
-        shape = (4, spec.channels, spec.height, spec.width)
-        return torch.rand(shape, generator=chance).to(self._network.device)
 
     def _count(
         self, weights: Tensor, batch: Batch, images: Scored, generator: torch.Generator, done: int

@@ -16,9 +16,12 @@ from pacrobust.config.describe import name_of
 from pacrobust.config.norms import norm_symbol
 from pacrobust.core.batch import Batch
 from pacrobust.core.network import Network
+from pacrobust.core.source import SplitSource
 from pacrobust.core.verifier import Verifier
 from pacrobust.errors import InputError, PacrobustError
+from pacrobust.evaluation.passes import Passes
 from pacrobust.evaluation.proofs import checked_proof, unsound
+from pacrobust.evaluation.prover import require_verifiable
 
 _ATTACK_COST = 30
 """About how many forward passes PGD-10 takes. It goes before a verifier that takes more."""
@@ -74,8 +77,9 @@ class WorstCaseCounter(ErrorCounter):
                 f"{known}. Change the verifier or the norm."
             )
         super().check()
-        with self.scoring("verifier's check"):
-            verifier.check_model(self._network, self._trial_images())
+        passes = Passes(self._prior.measuring_copy(), self._task.streams)
+        source = SplitSource(self._task.images, self._prior.device, resident=False)
+        require_verifiable(passes, source, verifier)
 
     @property
     def _verifier(self) -> Verifier:
@@ -91,6 +95,7 @@ class WorstCaseCounter(ErrorCounter):
         answer = verifier.verify(
             self._network, images.clone(), labels.clone(), threat, generator=generator
         )
+        self._network.eval()
         proof = checked_proof(verifier, answer, images, threat)
         if proof.counterexamples is not None:
             refuted = proof.verified & self._wrong(proof.counterexamples, labels)

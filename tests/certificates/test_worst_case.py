@@ -145,12 +145,18 @@ def test_a_faulty_verifier_gives_an_error_and_no_certificate(fault, message):
         with_fault(fault)
 
 
+class Jitter(nn.Module):
+    def forward(self, features):
+        return features + torch.randn_like(features)
+
+
 @pytest.mark.parametrize(
     ("layer", "options", "message"),
     [
         (nn.ReLU(), {"verifier": "smoothing", "norm": "l2"}, "smoothed classifier"),
         (nn.ReLU(), {"norm": "l2"}, "no proof for L2, only for L∞"),
         (nn.GELU(), {"method": "standard"}, "gelu"),
+        (Jitter(), {}, "is random"),
         (nn.ReLU(), {"loss": "attack"}, "no use for verifier"),
         (nn.ReLU(), {"noise": "random"}, "no use for noise"),
     ],
