@@ -8,7 +8,7 @@ from typing import Any
 
 import pacrobust as pr
 from benchmarks.certificates import grid
-from pacrobust.results.certificate import Certificate
+from pacrobust.results.certificate import Certificate, rounded_up
 
 HERE = Path(__file__).parent
 DRAWS = 50_000
@@ -29,8 +29,9 @@ def main() -> None:
         inputs = {"examples": found.examples, "priors": found.priors}
         bound = pr.theory.maurer_bound(found.sampled_risk, found.kl, draws=DRAWS, **inputs).risk
         print(
-            f"{number}: risk {found.sampled_risk:.4f}, KL {found.kl:,.0f}, bound {bound:.4f} at "
-            f"{DRAWS:,} draws, {time.process_time() - started:.0f} CPU seconds",
+            f"{number}: risk {found.sampled_risk:.4f}, KL {found.kl:,.0f}, "
+            f"bound {rounded_up(found.bound)} ({bound:.4f} at {DRAWS:,} draws), "
+            f"{time.process_time() - started:.0f} CPU seconds",
             flush=True,
         )
 
