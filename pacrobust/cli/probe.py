@@ -28,7 +28,7 @@ commands = typer.Typer()
 log = logging.getLogger("pacrobust")
 
 _DENSITY_STEPS = 80
-_TRAIN = "lr momentum weight_decay batch_size optimizer nesterov augment label_smoothing"
+_TRAIN = "lr momentum weight_decay batch_size optimizer nesterov clip augment label_smoothing"
 _PROBE = (
     "top batches noise_batches estimator tolerance statistics loss trace_vectors prior_std draws "
     "density density_starts start precision"

@@ -71,7 +71,7 @@ class TrainSettings:
     batch_size: int = option(128, "Batch size. An epoch's last batch may be smaller.", at_least=1)
     optimizer: Literal["sgd", "adamw"] = option(
         "sgd",
-        "The optimiser. The posterior variance σ² is known only for SGD without Nesterov momentum.",
+        "The optimiser. The posterior variance σ² is known only for SGD without Nesterov or `clip`.",
     )
     lr: float = option(0.1, "The peak learning rate.", above=0)
     momentum: float = option(0.9, "SGD's momentum, or AdamW's β₁.", at_least=0, below=1)
@@ -113,8 +113,8 @@ class TrainSettings:
     )
     clip: float | None = option(
         None,
-        "Gradient clipping: the largest L2 norm of a step's whole gradient. Unset: none.",
-        above=0,
+        "Gradient clipping: the largest L2 norm of a step's whole gradient. Unset or 0: none.",
+        at_least=0,
         omit_if_default=True,
     )
     freeze: tuple[str, ...] = option(

@@ -43,4 +43,10 @@ class Progress:
 def _figures(run: Run) -> str:
     text = f"loss {run.epochs['train_loss'][-1]:.3f}"
     robust = run.epochs["test_robust_accuracy"][-1]
-    return text if math.isnan(robust) else f"{text}, test robust {robust:.1%}"
+    if math.isnan(robust):
+        return text
+    text += f", test robust {robust:.1%}"
+    if "test_verified_accuracy" in run.epochs:
+        verified = run.epochs["test_verified_accuracy"][-1]
+        text += "" if math.isnan(verified) else f", verified {verified:.1%}"
+    return text

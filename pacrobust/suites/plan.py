@@ -23,6 +23,7 @@ from pacrobust.curvature.modes import check_top
 from pacrobust.errors import InputError, MissingDataError
 from pacrobust.evaluation.monitor import data_warnings, scored_samples
 from pacrobust.loading.initial import initial_network
+from pacrobust.loading.vetting import vet_method
 from pacrobust.measuring.corruptions import check_corruptions
 from pacrobust.measuring.measurements import check_measurements
 from pacrobust.results.store import DamagedFileError
@@ -115,6 +116,8 @@ class _Checker:
         check_steps(config, len(splits.train))
         parameters = self._count_parameters(config, splits)
         self._check_verifiers(config, splits)
+        for text in vet_method(config, splits):
+            log.warning("%s: %s", name_of(config.method), text)
         if config.probe.every:
             check_top(config.probe.top, parameters)
         host = torch.device("cpu")

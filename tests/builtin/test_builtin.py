@@ -8,7 +8,13 @@ from tests import dataset_files
 
 BUILT_INS = [(offer.kind, offer.name) for offer in index().offers if offer.provider == BUILT_IN]
 FAST = {"attack": {"steps": 2}}
+CERTIFIED = ("ibp", "mtl-ibp", "sabr")
+RAMP = {"start_epoch": 0, "ramp_epochs": 2}
 OPTIONS = {
+    ("method", "ibp"): RAMP,
+    "mtl-ibp": RAMP,
+    "sabr": RAMP | {"steps": 1},
+    "smoothing": {"draws": 500},
     **dict.fromkeys(["alp", "mart", "pgd-at", "trades"], FAST),
     **dict.fromkeys(["awp", "semi-supervised"], {"base": FAST}),  # noqa: RUF024
     "at-pr": {"attack": {"candidates": 1}},
@@ -61,7 +67,7 @@ def test_every_built_in_keeps_its_contract(kind, name, data, tmp_path):
     root, paths = data
     if name in ("autoattack", "cifar10-baselines"):
         pytest.importorskip("pyautoattack")
-    options = (OPTIONS | paths).get(name, {})
+    options = (OPTIONS | paths).get(name, OPTIONS.get((kind, name), {}))
     if name == "transfer":
         options = {"source": source_run(tmp_path), "base": {"steps": 2}}
     subject = name if kind == "suite" else pr.registry.create(kind, name, **options)
@@ -71,6 +77,8 @@ def test_every_built_in_keeps_its_contract(kind, name, data, tmp_path):
     declined = dict.fromkeys(DECLINE_OWN_MODULE, "a user's own module")
     declined |= dict.fromkeys(["autoattack", "ensemble", "transfer"], "training")
     skipped = [declined[name]] if name in declined else []
+    if kind == "method" and name in CERTIFIED:
+        skipped = ["l2 ball"]
     if name in ("cifar10-c", "cifar100-c"):  # they refuse the checks' random images
         skipped = ["images", "other shapes", "determinism", "side effects"]
     assert list(report.skipped) == skipped, report

@@ -13,24 +13,11 @@ from pacrobust.core.streams import Streams
 from pacrobust.training.trainer import Trainer
 from tests.cuda.running import bench
 from tests.cuda.training import trainer_of, waits_in_a_step
-from tests.simulated_cuda import tensors
 from tests.small import CPU
 
 CNN = {"channels": [2], "widths": [4], "batch_norm": True}
 RAMP = {"start_epoch": 0, "ramp_epochs": 2, "l1": 1e-4}
 SPEC = pr.Spec(channels=1, height=4, width=4, classes=3)
-
-
-@pytest.fixture(autouse=True)
-def _stored_zeros(monkeypatch):
-    """The second derivative of `abs` is a zero without storage, which the simulation would read."""
-    dispatch, aten = tensors._dispatch, torch.ops.aten
-
-    def with_storage(func, args, kwargs):
-        is_zero = func is aten._efficientzerotensor.default
-        return dispatch(aten.zeros.default if is_zero else func, args, kwargs)
-
-    monkeypatch.setattr(tensors, "_dispatch", with_storage)
 
 
 def fresh_network(method, device, precision="float32"):

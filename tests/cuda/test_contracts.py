@@ -8,7 +8,10 @@ from pacrobust.testing import check
 
 ONE_STEP = {"attack": {"steps": 1}}
 WIDEST = {"candidates": 2, "steps": [1, 1], "descent_steps": 1}
+RAMP = {"start_epoch": 0, "ramp_epochs": 2}
 OPTIONS = {
+    **dict.fromkeys(["ibp", "mtl-ibp"], RAMP),
+    "sabr": RAMP | {"steps": 1},
     **dict.fromkeys(["alp", "mart", "pgd-at", "trades"], ONE_STEP),
     **dict.fromkeys(["awp", "semi-supervised"], {"base": "fgsm-at"}),  # noqa: RUF024
     "at-pr": {"attack": WIDEST | {"candidates": 1}},
@@ -32,10 +35,11 @@ OPTIONS = {
 # That module has layer norm, through which no path can be followed.
 DECLINED = dict.fromkeys(
     ["frobenius-product", "path-norm", "spectral-product"], "a user's own module"
-) | {"ensemble": "training"}
+)
+DECLINED |= {"ensemble": "training"} | dict.fromkeys(["ibp", "mtl-ibp", "sabr"], "l2 ball")
 # The other models are these in larger sizes, and `autoattack` is another library's code.
 # `transfer` needs a trained source, and has tests of its own.
-MODELS = ("mlp", "preact-resnet", "wrn", "timm")
+MODELS = ("cnn", "mlp", "preact-resnet", "wrn", "timm")
 COMPONENTS = [
     (offer.kind, offer.name)
     for offer in index().offers

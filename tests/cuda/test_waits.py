@@ -14,7 +14,8 @@ def method_of(name, **options):
     return pr.registry.create("method", name, **options)
 
 
-@pytest.mark.parametrize("name", [name for name in METHODS if name != "at-pr"])
+# Certified training has no bounds for this network, and has tests of its own.
+@pytest.mark.parametrize("name", sorted({*METHODS} - {"at-pr", "ibp", "mtl-ibp", "sabr"}))
 def test_no_method_waits(name, simulated):
     assert waits_in_a_step(trainer_of(method_of(name), ema=0.9), simulated) == {}
 

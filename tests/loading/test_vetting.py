@@ -5,6 +5,7 @@ from pacrobust.config.settings import RunConfig, ThreatSettings, TrainSettings
 from pacrobust.core.splits import make_splits
 from pacrobust.loading.vetting import vet_method
 from pacrobust.testing.samples import RandomImages, SmallNetwork
+from tests.small import bench
 
 DATASET = RandomImages(spec=pr.Spec(channels=1, height=4, width=4, classes=3))
 
@@ -37,3 +38,9 @@ def test_a_ramp_that_the_run_does_not_finish_gets_a_warning():
 def test_the_method_sees_the_runs_model_threat_and_targets(change, said):
     with pytest.raises(pr.InputError, match=said):
         vet(**change)
+
+
+def test_a_suite_is_refused_before_any_run_starts(tmp_path):
+    with pytest.raises(pr.InputError, match="Run 'late': .* is for L∞"):
+        bench(tmp_path, more='[runs.late]\nmethod = "ibp"\nthreat = { norm = "l2", radius = 1 }\n')
+    assert not (tmp_path / "out").exists()

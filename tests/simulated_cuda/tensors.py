@@ -136,6 +136,8 @@ class _Arguments:
 
 
 def _dispatch(func, args, kwargs):
+    if func is aten._efficientzerotensor.default:  # it has no storage for later operations to read
+        func = aten.zeros.default
     op = func.overloadpacket
     if op in (aten._pin_memory, aten.is_pinned):
         return args[0].clone() if op is aten._pin_memory else False
