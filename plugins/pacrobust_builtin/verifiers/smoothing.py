@@ -88,7 +88,7 @@ class Smoothing(pr.Verifier):
         """Return σΦ⁻¹(p), rounded down, or 0 to abstain."""
         bound = stats.beta.ppf(self.failure_chance, votes.clip(min=1), self.draws - votes + 1)
         radii = self.sigma * stats.norm.ppf(np.where(votes > 0, bound, 0).clip(min=0.5))
-        return np.nextafter(radii.astype(np.float32), 0, dtype=np.float32)
+        return np.asarray(np.nextafter(radii.astype(np.float32), np.float32(0)))
 
 
 def _is_separable(model: nn.Module, images: Tensor) -> bool:
