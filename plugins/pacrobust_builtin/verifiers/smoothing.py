@@ -24,7 +24,6 @@ class Smoothing(pr.Verifier):
     """
 
     norms: ClassVar[tuple[str, ...]] = ("l2",)
-    cost: ClassVar[float] = 100_000
     is_smoothing: ClassVar[bool] = True
 
     sigma: float = pr.option(
@@ -46,6 +45,10 @@ class Smoothing(pr.Verifier):
                 f"With {self.draws} draws at confidence {self.confidence:g}, smoothing abstains on "
                 f"every image. Set draws to at least {int(too_few) + 1}; 1000 or more is usual."
             )
+
+    @property
+    def cost(self) -> float:  # type: ignore[override]
+        return self.draws + self.selection_draws
 
     @property
     def failure_chance(self) -> float:
