@@ -58,8 +58,9 @@ class Export:
     def __str__(self) -> str:
         return (
             f"Wrote {self.folder}: the network, and a property under {self.threat} for "
-            f"{counted(len(self.images), 'image')}. unsat means robust.\n"
+            f"{counted(len(self.images), 'image')}.\n"
             f"Its logits are within {self.difference:.1e} of the model's where they were compared."
+            "\nunsat means robust. Run controls.csv too: unsat there shows a faulty verifier."
         )
 
 
@@ -101,14 +102,18 @@ def write_export(
             points = torch.cat([image, threat.sample(image, generator)])
             logits = network(points)
             difference = max(difference, exported.check(points, logits))
-            name, classes = f"vnnlib/image-{i}.vnnlib", logits.shape[1]
-            text = property_text(
-                image[0].numpy(), int(labels[i]), classes, threat.radius, settings.vnnlib
-            )
-            (partial / name).write_bytes(text.encode())
-            rows.append((name, i, places[i], labels[i], int(logits[0].argmax()), threat.radius))
+            # A control defends the least likely class, so the image itself is a counterexample.
+            for part, label in (("vnnlib", labels[i]), ("controls", logits[0].argmin())):
+                text = property_text(
+                    image[0].numpy(), int(label), logits.shape[1], threat.radius, settings.vnnlib
+                )
+                (partial / _property(part, i)).write_bytes(text.encode())
+            row = i, places[i], labels[i], int(logits[0].argmax()), threat.radius
+            rows.append((_property("vnnlib", i), *row))
         _write_csv(partial / "images.csv", [_COLUMNS, *rows])
-        _write_csv(partial / "instances.csv", [(_NETWORK, r[0], settings.timeout) for r in rows])
+        for part, name in (("vnnlib", "instances.csv"), ("controls", "controls.csv")):
+            lines = [(_NETWORK, _property(part, i), settings.timeout) for i in chosen]
+            _write_csv(partial / name, lines)
     return Export(
         folder=folder,
         threat=describe_threat(threat.norm, threat.radius),
@@ -116,6 +121,10 @@ def write_export(
         difference=difference,
         warnings=[*snapshot.warnings, *_about_operators(exported.unusual)],
     )
+
+
+def _property(part: str, image: int) -> str:
+    return f"{part}/image-{image}.vnnlib"
 
 
 def _check_norm(threat: Threat) -> None:
@@ -144,7 +153,7 @@ def _building(folder: Path) -> Iterator[Path]:
     """Yield a hidden neighbour, which takes the folder's name if the block succeeds."""
     partial = folder.with_name(f".export-{secrets.token_hex(4)}.tmp")
     try:
-        for part in ("onnx", "vnnlib"):
+        for part in ("onnx", "vnnlib", "controls"):
             (partial / part).mkdir(parents=True)
         yield partial
         partial.rename(folder)  # it fails if the name has meanwhile got any content

@@ -112,7 +112,7 @@ def _arithmetic(graph: _Graph, node: NodeProto) -> NodeProto | None:
         return None
     values = np.broadcast_to(graph.constants[constant], shape).astype(np.float64)
     by_channel = np.moveaxis(values, 1, 0).reshape(shape[1], -1)
-    if np.ptp(by_channel, axis=1).any() or (first and node.op_type == "Div"):
+    if (by_channel != by_channel[:, :1]).any() or (first and node.op_type == "Div"):
         return None
     value = by_channel[:, 0]
     scale, shift = np.ones_like(value), np.zeros_like(value)

@@ -98,10 +98,8 @@ class BracketBoard:
         """Whether the verifiers differ between its brackets."""
         return len({_verifiers(each.pool.scores[0]) for each in self.brackets}) > 1
 
-    def rivals(self, ranking: list[Bracket]) -> list[Bracket] | None:
-        """Return those within noise of a ranking's first, or `None` if no test is possible."""
-        if not self.conditions.same_test_images:
-            return None
+    def rivals(self, ranking: list[Bracket]) -> list[Bracket]:
+        """Return those whose verified accuracy is within noise of that of a ranking's first."""
         pairs = list(itertools.combinations(ranking, 2))
         tests = significance.corrected(
             [significance.compare(a.verified, b.verified) for a, b in pairs]

@@ -124,8 +124,8 @@ def _proved(study: Study) -> str:
     whose = f"the most is proved of {first.name}: its" if among[1:] else f"{first.name}'s"
     source = "; ".join([f"verified by {first.verifiers}", *first.caveats])
     return (
-        f"Under {board.conditions.threat}{at}, {whose} true robust accuracy on the test images is "
-        f"at least {first.verified.mean():.1%} ({source}) and at most {first.unbroken.mean():.1%}."
+        f"Under {board.conditions.threat}{at}, {whose} true robust accuracy on these images lies "
+        f"between {first.verified.mean():.1%} ({source}) and {first.unbroken.mean():.1%}."
     )
 
 

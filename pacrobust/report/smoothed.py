@@ -1,13 +1,14 @@
 """The certified accuracy of smoothed classifiers, in the sets that share their data and norm."""
 
+import json
 from collections.abc import Iterable, Iterator
 
 import attrs
 import numpy as np
 
 from pacrobust.config.norms import norm_symbol
+from pacrobust.report import reading
 from pacrobust.report.conditions import canonical
-from pacrobust.report.entrants import WEIGHTS
 from pacrobust.report.pooling import Pool, pools
 from pacrobust.report.reading import Floats
 from pacrobust.report.study import Series, Study
@@ -63,9 +64,12 @@ class SmoothedBoard:
         return sorted({score.radius for score in scores if score.norm == self.norm} - {0})
 
     @property
-    def weights(self) -> str:
-        """The weights that are drawn: "best", unless more entries have "last"."""
-        return max(WEIGHTS, key=lambda w: sum(each.pool.weights == w for each in self.entries))
+    def drawn(self) -> list[Smoothed]:
+        """One entry for each run and smoothing: that of "best", if it has several."""
+        found: dict[object, Smoothed] = {}
+        for each in self.entries:
+            found.setdefault((each.pool.series, each.label), each)
+        return list(found.values())
 
     def table(self, *, by_seed: bool = False) -> Table:
         """Return a row for each entry; `by_seed` if each is a single seed."""
@@ -82,7 +86,7 @@ class SmoothedBoard:
             f"the most probability with which one image's certificate is wrong. {SEEDS}",
             headings=headed("run", "seed" if by_seed else "seeds", "weights", "verifier")
             | {k: f"at {describe_threat(self.norm, r).split()[-1]}" for k, r in radii.items()}
-            | {"abstains": "abstains", "failure_chance": "failure chance"},
+            | {"abstains": "abstains", "failure_chance": "failure chance (%)"},
             rows=[_row(each, radii) for each in self.entries],
         )
 
@@ -117,7 +121,7 @@ def _row(entry: Smoothed, radii: dict[str, float]) -> Row:
         "seed": whole(pool.runs[0].seed),
         "seeds": whole(len(pool.runs)),
         "weights": words(pool.weights),
-        "verifier": words(entry.label),
+        "verifier": words(entry.label, reading.attack_label(json.loads(entry.seeds[0].verifier))),
         "abstains": pooled(((each.predictions < 0).mean() for each in entry.seeds), ".1%"),
         "failure_chance": attrs.evolve(number(chance), text=f"{100 * chance:.3g}"),
     } | {key: pooled(seeds, ".1%") for key, seeds in accuracies}

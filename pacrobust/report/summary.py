@@ -45,7 +45,8 @@ def summarize(runs: Iterable[Run]) -> str:
     texts = [_part(*part) for part in parts]
     threats = [each for board in found if (each := ThreatBoards.of(board))]
     proved, smoothed = bracket_boards_of(seeds), smoothed_boards_of(seeds)
-    texts += [_with_notes(each.table(by_seed=True)) for each in (*threats, *proved, *smoothed)]
+    for alike in (threats, proved, smoothed):
+        texts += [_with_notes(each.table(by_seed=True)) for each in alike]
     legend = _LEGEND + _VERIFIED * bool(proved) + _SMOOTHED * bool(smoothed)
     return "\n\n".join(filter(None, [*texts, how_to_meet(found), legend]))
 

@@ -51,6 +51,9 @@ def test_a_module_is_exported_in_eval_mode_and_float32_and_stays_as_it_was(tmp_p
         assert (int(row["label"]), int(row["prediction"])) == (LABELS[i], expected[i].argmax())
         pixels = IMAGES[i].numpy().ravel()
         np.testing.assert_allclose(box_of(out / row["vnnlib"]), [pixels - 0.1, pixels + 0.1], 1e-6)
+        control = out / row["vnnlib"].replace("vnnlib/", "controls/")
+        assert np.array_equal(box_of(control), box_of(out / row["vnnlib"]))
+        assert f"(>= Y_{expected[i].argmax()} Y_{expected[i].argmin()})" in control.read_text()
         assert f"(>= Y_{1 - LABELS[i]} Y_{LABELS[i]})" in (out / row["vnnlib"]).read_text()
 
 

@@ -17,7 +17,8 @@ def export(*arguments):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     place = tmp_path_factory.mktemp("runs")
-    bench(place, probe__every=0, evaluate__verifiers=["ibp"], threat__radius=0.02, train__keep=[0])
+    quick = {"probe.every": 0, "evaluate.every": 2, "evaluate.pr.draws": 0, "evaluate.examples": 0}
+    bench(place, evaluate__verifiers=["ibp"], threat__radius=0.02, train__keep=[0], **quick)
     return place / "out" / "at-seed0"
 
 

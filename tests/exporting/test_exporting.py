@@ -37,8 +37,8 @@ class Small(nn.Module):
         return self.head(features.mean((2, 3)))
 
 
-def marabou_is_unsat(folder):
-    for network, question, timeout in csv.reader((folder / "instances.csv").read_text().split()):
+def marabou_is_unsat(folder, listing="instances.csv"):
+    for network, question, timeout in csv.reader((folder / listing).read_text().split()):
         options = Marabou.createOptions(verbosity=0, timeoutInSeconds=int(timeout))
         answer, _, _ = Marabou.read_onnx(str(folder / network)).solve(
             verbose=False, options=options, propertyFilename=str(folder / question)
@@ -56,6 +56,7 @@ def test_marabou_agrees_with_our_attacks_and_verifiers(tmp_path):
     assert (export.images, export.warnings) == ([*range(16)], [])
     unsat = np.array([*marabou_is_unsat(export.folder)])
     assert 3 <= unsat.sum() <= 13
+    assert [*marabou_is_unsat(export.folder, "controls.csv")] == [False] * 16
 
     for verifier in ("ibp", "crown"):
         score = pr.evaluate(model, data, radius=RADIUS, verifier=verifier)

@@ -15,6 +15,7 @@ from pacrobust.results.outcomes import Outcome, PrOutcome
 from pacrobust.results.run import Run
 from pacrobust.results.score import Score
 from pacrobust.results.store import write_run
+from pacrobust.results.verification import SmoothingOutcome, VerifierOutcome
 
 IMAGES, STEPS, MOMENTUM = 200, 50, 0.9
 PGD = {"name": "pgd", "steps": 20}
@@ -154,6 +155,43 @@ def imported(name, robust, norm="linf", radius=8 / 255):
     run.status, run.provenance["imported"] = "finished", True
     run.config["threat"] = {"norm": norm, "radius": radius}
     run.evaluation["last"] = attrs.evolve(score(robust, radius=radius), norm=norm)
+    return run
+
+
+def proved(run, name="ibp", verified=0, falsified=0, *, threat=None, only=None, **options):
+    """Add a verifier that settles these images, as `flags` reads them."""
+    for each in (score for key, score in run.evaluation.items() if only in (None, key)):
+        under = each.by_threat[threat or each.threat]
+        under.verifiers[name] = VerifierOutcome(
+            verifier=json.dumps({"name": name, **options}),
+            tried=under.unknown if under.verifiers else under.unbroken,
+            verified=flags(verified),
+            falsified=flags(falsified),
+            audited=16,
+        )
+    return run
+
+
+def smoothed(run, label="smoothing", sigma=0.25, right=150):
+    """Image i has the radius i/128. After the `right` images 20 abstain, and the rest are wrong."""
+    for each in also(run, "l2", 0.5, 80).evaluation.values():
+        labels, abstains = each.clean.labels, flags(range(right, right + 20))
+        each.threats["L2 0.5"].smoothing[label] = SmoothingOutcome(
+            verifier=json.dumps({"name": "smoothing", "sigma": sigma}),
+            labels=labels,
+            predictions=np.where(abstains, -1, np.where(flags(right), labels, (labels + 1) % 4)),
+            radii=np.where(abstains, 0, np.arange(IMAGES) / 128).astype(np.float32),
+            failure_chance=0.001,
+        )
+    return run
+
+
+def verified_by_epoch(run, verifier="ibp"):
+    old, run.epochs = run.epochs, Columns()
+    for i in range(old.rows):
+        row = {name: old[name][i] for name in old if name != "settings"}
+        row |= {"test_verified_accuracy": i / 40 + run.seed / 50, "val_verified_accuracy": i / 50}
+        run.epochs.append(row, old.settings[old["settings"][i]] | {"verifier": {"name": verifier}})
     return run
 
 
@@ -321,6 +359,9 @@ def awkward():
     vectors(named, "each", a=("class", {HOSTILE: 1.0}), b=("image", np.full(9, np.nan)))
     grown(faulty, {"a": np.nan, "b": 1.0}, rise=np.nan, start_epoch=np.nan)
     measured(hopeless, epochs=[11])
+    verified_by_epoch(proved(named, HOSTILE, 50, range(60, 70)), HOSTILE)
+    proved(hopeless)
+    smoothed(named, HOSTILE)
     return [
         certified(estimated(named), HOSTILE, proviso=HOSTILE, bound=1.0),
         estimated(faulty),

@@ -105,11 +105,11 @@ def test_a_board_of_imports_speaks_of_no_epoch():
     assert "epoch" not in winner
 
 
-def test_any_runs_get_at_most_five_sentences_without_a_missing_number():
+def test_any_runs_get_at_most_six_sentences_without_a_missing_number():
     runs = awkward()
     for chosen in [runs, *([run] for run in runs)]:
         text = " ".join(said(*chosen))
-        assert len(re.findall(r"\.(?: |$)", text.replace("../", ""))) <= 5
+        assert len(re.findall(r"\.(?: |$)", text.replace("../", ""))) <= 6
         assert not re.search(r"\b(nan|inf|None)\b", text)
     assert said(certified(alone())) == []
 

@@ -33,7 +33,7 @@ def plots(study: Study) -> Iterator[Plot]:
             caption="Verified ≤ true ≤ unbroken. On these images, true robust accuracy lies within "
             "the light part of each bar.",
             conditions=f"{board.caption}.{ends}{' Bars are means over seeds.' * seeded}",
-            size=(PAGE, 0.55 + max(0.2, 0.13 * lines) * len(brackets)),
+            size=(PAGE, 0.55 + (0.07 + 0.13 * lines) * len(brackets)),
             draw=functools.partial(_draw, board, names),
         )
 

@@ -28,16 +28,21 @@ def _leader(board: BracketBoard, ranking: list[Bracket]) -> str:
     first, kinds = ranking[0], (each.pool.weights for each in ranking)
     at = next((_AT[weights] for weights in kinds if weights in _AT), "At the given weights")
     text = (
-        f"{at}, {first.name} has {'the most, ' * bool(ranking[1:])}{first.verified.mean():.1%}"
-        f"{',' * bool(ranking[1:])} verified by {first.verifiers}"
+        f"{at}, {first.name} has {first.verified.mean():.1%} verified by {first.verifiers}, and "
+        f"{first.unbroken.mean():.1%} unbroken"
     )
-    if ranking[1:] and (rivals := board.rivals(ranking)) is not None:
-        names = [each.name for each in rivals]
-        tied = reading.listed(names) if len(names) <= _NAMED else f"{len(names)} others"
-        text += f", within noise of {tied}" if rivals else ", a lead beyond noise"
-    if np.array_equal(first.verified, first.unbroken):
-        return f"{text}. No image is unknown, so on these images that is its true robust accuracy."
-    return f"{text}. Its true robust accuracy is from that to {first.unbroken.mean():.1%}."
+    text += ": no image is unknown" * np.array_equal(first.verified, first.unbroken)
+    if not ranking[1:]:
+        return f"{text}."
+    names = [each.name for each in board.rivals(ranking)]
+    if not board.conditions.same_test_images:
+        lead = "but no paired test is possible"
+    elif names:
+        rivals = reading.listed(names) if len(names) <= _NAMED else f"{len(names)} others"
+        lead = f"but within noise of {rivals}"
+    else:
+        lead = "by a lead beyond noise"
+    return f"{text}. That is the most verified{' in this way' * board.is_mixed}, {lead}."
 
 
 def _by_verifier(study: Study) -> Iterator[Table]:
