@@ -1,7 +1,9 @@
 """What a run's pieces of work cost on this machine, from a few timed steps."""
 
+import functools
 import time
 from collections.abc import Callable
+from typing import Any
 
 import attrs
 import torch
@@ -20,7 +22,7 @@ from pacrobust.core.splits import Splits
 from pacrobust.core.threat import Threat
 from pacrobust.core.verifier import Verifier
 from pacrobust.curvature.hessian import Hessian
-from pacrobust.curvature.landscape import FrozenBatch, Landscape
+from pacrobust.curvature.landscape import Landscape
 from pacrobust.evaluation.judge import Judge
 from pacrobust.evaluation.passes import BATCH_SIZE
 from pacrobust.evaluation.prover import audit_size
@@ -75,10 +77,10 @@ def time_costs(trainer: Trainer, context: Context, probe: ProbeSettings) -> Cost
     noise = step
     if trainer.network.precision != "float32" or landscape.tf32:
         noise = stopwatch.each(lambda batch: landscape.gradient(landscape.freeze(batch)), size)
-    product = stopwatch.each(lambda b: Hessian(landscape, [FrozenBatch(b, ())], 0)(vector), size)
+    product = stopwatch.each(lambda b: Hessian(landscape, [b], 0)(vector), size, landscape.freeze)
     search = product
     if probe.estimator.accepts_approximation(Hessian(landscape, [], 0)):
-        search = stopwatch.each(lambda batch: landscape.gradient(FrozenBatch(batch, ())), size)
+        search = stopwatch.each(landscape.gradient, size, landscape.freeze)
     return Costs(
         step=step,
         noise=noise,
@@ -133,22 +135,37 @@ class _Stopwatch:
         self._feed, self._device = trainer.feed, trainer.network.device
         self.scaled = False
 
-    def each(self, work: Callable[[Batch], object], batch_size: int) -> float:
-        """Return the seconds for one image. A CPU stops at a batch that takes long enough."""
+    def each(
+        self,
+        work: Callable[[Any], object],
+        batch_size: int,
+        prepare: Callable[[Batch], object] = lambda batch: batch,
+    ) -> float:
+        """Return the seconds for one image, without those that `prepare` takes.
+
+        A CPU stops at a batch that takes long enough.
+        """
+        once = functools.partial(self._once, work, prepare)
         size = min(batch_size, 2) if self._device.type == "cpu" else batch_size
         while True:
-            seconds = self._once(work, size)
+            seconds = once(size)
             # The first call of a size also pays for choosing kernels and for allocating.
             if seconds < 8 * _LONG_ENOUGH or self._device.type != "cpu":
-                seconds = min(self._once(work, size) for _ in range(1 + (seconds < _LONG_ENOUGH)))
+                seconds = min(once(size) for _ in range(1 + (seconds < _LONG_ENOUGH)))
             if size == batch_size or seconds > _LONG_ENOUGH:
                 self.scaled |= size < batch_size
                 return seconds / size
             size = min(batch_size, 4 * size)
 
-    def _once(self, work: Callable[[Batch], object], size: int) -> float:
+    def _once(
+        self, work: Callable[[Any], object], prepare: Callable[[Batch], object], size: int
+    ) -> float:
         started = time.perf_counter()
-        work(next(attrs.evolve(self._feed, batch_size=size).independent("timing")))
+        batch = next(attrs.evolve(self._feed, batch_size=size).independent("timing"))
+        if (prepared := prepare(batch)) is not batch:
+            devices.synchronize(self._device)
+            started = time.perf_counter()
+        work(prepared)
         devices.synchronize(self._device)
         return time.perf_counter() - started
 

@@ -29,6 +29,11 @@ def test_a_measurement_is_costed_for_each_time_that_it_is_due(forecast):
     assert "6.0 h" in text.splitlines()[2]
 
 
+def test_a_method_whose_loss_reads_extras_is_timed_too(forecast):
+    assert "KeyError" not in (text := forecast("method", "gaussian"))
+    assert " left" in text
+
+
 def test_a_measurement_that_fails_shows_before_any_training(forecast):
     assert "on purpose" in forecast("measure", {"name": "vandal", "fault": "error"})
 

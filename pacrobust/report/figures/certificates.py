@@ -45,7 +45,7 @@ def plots(dataset: str, members: list[tuple[Run, Certificate]]) -> Iterator[Plot
 def scope(shown: list[Certificate]) -> str:
     """Say which of these certificates are about the worst case."""
     if not any(each.verifier for each in shown):
-        return "None is worst-case robustness."
+        return "No row is worst-case robustness."
     return (
         "A worst-case row covers every perturbation in the ball, and counts each image that its "
         "verifier did not prove as an error."

@@ -21,6 +21,7 @@ from pacrobust_builtin.bounds.nodes import Node, Relu
 _WIDENING = 1e-5
 """What rounding may have cut from CROWN's boxes, as a share of a layer's largest bound."""
 
+_STEPS = 5
 _GAPS = 1e9, 0.0
 """The first point settles the sign, unless rounding spoils it. Then the search goes to the end."""
 
@@ -58,7 +59,7 @@ class Exact(pr.Verifier):
         generator: torch.Generator,
     ) -> pr.Proof:
         graph, region = self._graph(model, images), Region.around(images, threat.radius)
-        bounds, points = margins.margins(graph, region, labels), images.clone()
+        bounds, points = margins.margins(graph, region, labels, steps=_STEPS), images.clone()
         verified, is_open = bounds.verified(labels), bounds.open_classes(labels).cpu()
         rows = (~verified & _is_right(model, images, labels)).nonzero()[:, 0].tolist()
         matrices = matrices_of(graph, images.device) if rows else {}

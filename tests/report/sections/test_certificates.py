@@ -75,11 +75,11 @@ def test_the_legend_and_the_figure_say_which_rows_are_about_the_worst_case():
         alone("w"), loss="verified", verifier="ibp", perturbation="worst case, by ibp"
     )
     for runs, said in (
-        ([noise], ["None is worst-case"]),
+        ([noise], ["No row is worst-case"]),
         ([worst], ["covers every perturbation"]),
         ([noise, worst], ["covers every perturbation", "other rows are not"]),
     ):
         (plot,) = certificates.SECTION.plots(Study.of(runs))
         for text in (tables("certificates", *runs)[0].legend, plot.conditions):
-            claims = ("None is worst-case", "covers every perturbation", "other rows are not")
+            claims = ("No row is worst-case", "covers every perturbation", "other rows are not")
             assert [claim for claim in claims if claim in text] == said
