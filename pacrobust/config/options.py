@@ -51,6 +51,7 @@ def component(
 
     The default is a name, a table with `name` and options, or `None`; a list of them declares a
     tuple of components. A user's table merges into the default unless it names another component.
+    Where the default is `None`, "none" gives that, since TOML has no other way to undo a default.
     `omit_if_default` is as for `option`.
     """
 
@@ -59,7 +60,7 @@ def component(
             if not isinstance(value, list | tuple):
                 value = [value]
             return tuple(build_component(kind, item) for item in value)
-        if value is None and default is None:
+        if default is None and value in (None, "none"):
             return None
         if isinstance(default, str | Mapping):
             value = merge(default, value)

@@ -314,7 +314,10 @@ class EvaluateSettings:
         omit_if_default=True,
     )
     verifier: Any = component(
-        "verifier", None, "The verifier used after each epoch. Unset: none.", omit_if_default=True
+        "verifier",
+        None,
+        "The verifier used after each epoch. Unset or `none`: no verifier.",
+        omit_if_default=True,
     )
     verifiers: tuple[Any, ...] = component(
         "verifier",

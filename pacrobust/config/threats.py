@@ -49,8 +49,8 @@ def check_epoch_verifier(own: ThreatSettings, settings: EvaluateSettings) -> Non
     if settings.verifier and own.norm not in settings.verifier.norms:
         raise KeyedError(
             "evaluate.verifier",
-            f"{_proves(settings.verifier)}, and each epoch is scored under {_text(own)}. Remove "
-            "it, or change the threat's norm.",
+            f"{_proves(settings.verifier)}, and each epoch is scored under {_text(own)}. Set it "
+            'to "none", or change the threat\'s norm.',
         )
 
 

@@ -47,3 +47,7 @@ def test_what_would_give_no_figure_or_a_false_one_is_refused(threats, more, mess
 
 def test_the_usual_step_serves_the_radii_that_it_can_cross():
     assert len(checked(["linf:4/255", "linf:20/255"], attacks=[USUAL]).threats) == 2
+
+
+def test_none_undoes_the_verifier_of_each_epoch():
+    assert build(EvaluateSettings, {"verifier": "none"}) == EvaluateSettings()
