@@ -1,5 +1,6 @@
 """One forward pass as a graph: every torch call that depends on the images becomes a node."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -8,10 +9,23 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from pacrobust_builtin.unrecorded import Watch
+
+_ACCESSORS = ("__get__", "__set__")
 _METADATA = {
     *("shape", "size", "dim", "ndim", "ndimension", "len", "numel", "nelement", "stride"),
-    *("dtype", "device", "layout", "is_cuda", "is_cpu", "is_nested", "is_sparse", "requires_grad"),
-    *("is_contiguous", "is_floating_point"),
+    *(
+        "dtype",
+        "device",
+        "layout",
+        "is_cuda",
+        "is_cpu",
+        "is_mps",
+        "is_nested",
+        "is_sparse",
+        "requires_grad",
+    ),
+    *("is_contiguous", "is_floating_point", "is_leaf", "get_device"),
 }
 
 
@@ -50,16 +64,23 @@ def record(
     first: N,
     rule: Callable[[Call[N]], N | None],
     refusal: Callable[[str], Exception],
+    *,
+    strict: bool = False,
 ) -> tuple[list[N], Tensor]:
     """Run a model, and return the nodes that lead to its logits, in order, and the logits.
 
-    `first` stands for the images, and `rule` makes the node of each call's result.
+    `first` stands for the images, and `rule` makes the node of each call's result. If `strict`,
+    it also refuses what could make the graph wrong for other images.
     """
     grad, recorder = torch.is_grad_enabled(), _Recorder(rule, refusal)
-    with torch.inference_mode(False), torch.set_grad_enabled(grad), recorder:
+    watch = recorder.watch if strict else contextlib.nullcontext()
+    with torch.inference_mode(False), torch.set_grad_enabled(grad):
         # An inference tensor has no version, and a model may change its input in place.
         recorder.enter(images := images.clone(), first)
-        logits = model(images)
+        with watch, recorder:
+            logits = model(images)
+    if recorder.watch.faults:
+        raise refusal(recorder.watch.faults[0])
     if id(logits) not in recorder.known:
         raise refusal("an operation that cannot be followed, such as a TorchScript module")
     return leading_to(recorder.node_of(logits), list(recorder.order)), logits
@@ -82,10 +103,12 @@ class _Recorder(TorchFunctionMode, Generic[N]):
         # The tensor is kept so that no other gets its id.
         self.known: dict[int, tuple[N, int, Tensor]] = {}
         self.order: dict[N, None] = {}
+        self.watch = Watch(self.known)
 
     def enter(self, tensor: Tensor, node: N) -> None:
-        with torch._C.DisableTorchFunction():
-            self.known[id(tensor)] = node, tensor._version, tensor
+        if tensor.is_inference():
+            raise self._refusal("`inference_mode` in its forward pass")
+        self.known[id(tensor)] = node, tensor._version, tensor
         self._append(node)
 
     def _append(self, node: N) -> None:
@@ -109,10 +132,13 @@ class _Recorder(TorchFunctionMode, Generic[N]):
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
         kwargs = kwargs or {}
-        spelling = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
+        spelling = func.__self__.__name__ if func.__name__ in _ACCESSORS else func.__name__
         name, features = spelling.strip("_"), list[Tensor]()
         if name in _METADATA:
-            return func(*args, **kwargs)
+            with self.watch.during(None):
+                return func(*args, **kwargs)
+        if name == "data" and len(args) == 1:  # unlike `.data`, this shares the version
+            name, func = "detach", Tensor.detach
         marked = [self._marked(each, features) for each in args]
         options = {key: self._marked(each, features) for key, each in kwargs.items()}
         if not features:
@@ -122,8 +148,10 @@ class _Recorder(TorchFunctionMode, Generic[N]):
         if spelling == f"{name}_" and isinstance(marked[0], Tensor):  # a constant is overwritten
             marked[0] = marked[0].clone()
         inputs = tuple(self.node_of(each) for each in features)
-        result = func(*args, **kwargs)
-        node = self._rule(Call(name, func, marked, options, inputs, tuple(features), result))
+        with self.watch.during(name):
+            result = func(*args, **kwargs)
+        with self.watch.during(None):
+            node = self._rule(Call(name, func, marked, options, inputs, tuple(features), result))
         for each in result if isinstance(result, tuple | list) else [result]:
             if node is not None and isinstance(each, Tensor):
                 self.enter(each, node)

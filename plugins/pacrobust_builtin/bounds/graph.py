@@ -20,7 +20,8 @@ from pacrobust_builtin.bounds.nodes import (
 from pacrobust_builtin.bounds.rules import node_for, refusal
 from pacrobust_builtin.recording import leading_to, record
 
-_AGREEMENT = 1e-4
+ROUNDING = 1e-4
+"""The share of a logit, or of 1 if that is more, which is put down to rounding."""
 
 
 @attrs.frozen(eq=False)
@@ -36,7 +37,7 @@ class Graph:
         return values[self.nodes[-1]]
 
 
-def trace(model: nn.Module, images: Tensor) -> tuple[Graph, Tensor]:
+def trace(model: nn.Module, images: Tensor, *, strict: bool = False) -> tuple[Graph, Tensor]:
     """Run a model once, and return its graph and its logits.
 
     In training mode batch norm becomes the affine map that it was for these images.
@@ -44,7 +45,7 @@ def trace(model: nn.Module, images: Tensor) -> tuple[Graph, Tensor]:
     if any(isinstance(each, jit.ScriptModule) for each in model.modules()):
         raise refusal("a TorchScript module")
     first: Node = Input((), images.shape[1:])
-    nodes, logits = record(model, images, first, node_for, refusal)
+    nodes, logits = record(model, images, first, node_for, refusal, strict=strict)
     nodes = nodes[:-1] if isinstance(nodes[-1], LogSoftmax) else nodes
     for node in nodes:
         if isinstance(node, Unknown | LogSoftmax):
@@ -58,18 +59,18 @@ def trace(model: nn.Module, images: Tensor) -> tuple[Graph, Tensor]:
 def checked_graph(model: nn.Module, images: Tensor) -> Graph:
     """Return a model's graph, once it has given the model's logits on other images.
 
-    That finds what a recording misses: random draws, a batch's statistics, or compiled code.
+    That finds what a recording misses: random draws, or a batch's statistics.
     """
     pixels = torch.arange(3 * images[0].numel(), device=images.device).view(3, *images.shape[1:])
     patterns = (pixels * 0.618034).frac().to(images.dtype)
-    graph, _ = trace(model, patterns[:2])
+    graph, _ = trace(model, patterns[:2], strict=True)
     others = torch.cat([patterns[2:], images[:1], images[-1:]])
     ours, theirs = graph(others), model(others)
-    scale = _AGREEMENT * (ours.abs().max() + theirs.abs().max())
-    if ((ours - ours[:, :1]) - (theirs - theirs[:, :1])).abs().max() > scale:
+    scale = ours.amax(1, keepdim=True).abs().clamp(min=1)
+    ours, theirs = (each.log_softmax(1) / scale for each in (ours, theirs))
+    if not torch.allclose(ours, theirs, rtol=ROUNDING, atol=ROUNDING, equal_nan=True):
         raise refusal(
-            "something that cannot be followed, such as random numbers, a batch's own statistics "
-            "or compiled code"
+            "something that cannot be followed, such as random numbers or a batch's own statistics"
         )
     return graph
 

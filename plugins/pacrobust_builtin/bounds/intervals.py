@@ -7,11 +7,9 @@ import attrs
 import torch
 from torch import Tensor
 
-from pacrobust_builtin.bounds.graph import Graph
+from pacrobust_builtin.bounds.graph import ROUNDING, Graph
 from pacrobust_builtin.bounds.nodes import Affine, Linear, Node
 
-ROUNDING = 1e-4
-"""A bound on a margin counts only beyond this share of the largest logit."""
 _FEW_CLASSES = 16
 
 
@@ -47,7 +45,7 @@ class Margins:
 
     Attributes:
         lower: The bounds, of shape (images, classes), with 0 at each image's own class.
-        slack: What rounding may have added to an image's bounds.
+        slack: What rounding may have added to each.
     """
 
     lower: Tensor
@@ -55,7 +53,7 @@ class Margins:
 
     def open_classes(self, labels: Tensor) -> Tensor:
         """Flag the classes that may still win. A NaN proves nothing."""
-        return (~(self.lower > self.slack[:, None])).scatter_(1, labels[:, None], False)
+        return (~(self.lower > self.slack)).scatter_(1, labels[:, None], False)
 
     def verified(self, labels: Tensor) -> Tensor:
         return ~self.open_classes(labels).any(1)
@@ -97,7 +95,13 @@ def margins_from(last: Node, boxes: dict[Node, Box], labels: Tensor) -> Margins:
     else:
         spread = (logits.radius.gather(1, own) + logits.radius).scatter(1, own, 0)
     lower = logits.centre.gather(1, own) - logits.centre - spread
-    return Margins(lower, ROUNDING * logits.centre.detach().abs().amax(1))
+    return Margins(lower, rounding_slack(logits.centre, labels))
+
+
+def rounding_slack(logits: Tensor, labels: Tensor) -> Tensor:
+    """Return what the bound on each margin must exceed to count."""
+    sizes = logits.detach().abs().clamp(min=1)
+    return ROUNDING * sizes.maximum(sizes.gather(1, labels[:, None]))
 
 
 def _spread_of_differences(weight: Tensor, radius: Tensor, labels: Tensor) -> Tensor:

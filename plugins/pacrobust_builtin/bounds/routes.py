@@ -32,6 +32,10 @@ def _reduce(call: Call[Node], input: Node, dim: Any = None, *_: object, **more: 
     return ACROSS if _moves_batch(input, more.get("axis", dim)) else _route(call)
 
 
+def _along(call: Call[Node], input: Node, dim: int, *_: object, **__: object) -> Node | str:
+    return ACROSS if not isinstance(input, Node) or _moves_batch(input, dim) else _route(call)
+
+
 def _transpose(call: Call[Node], input: Node, dim0: int, dim1: int) -> Node | str:
     return ACROSS if _moves_batch(input, (dim0, dim1)) else _route(call)
 
@@ -98,6 +102,7 @@ RULES: dict[str, Callable[..., Node | str | None]] = {
     **{f"{kind}avg_pool{axes}d": _route for kind in ("", "adaptive_") for axes in (1, 2, 3)},
     **dict.fromkeys(("cat", "concat", "concatenate"), _cat),
     **dict.fromkeys(("expand", "repeat", "tile"), _tile),
+    **dict.fromkeys(("narrow", "select", "index_select"), _along),
     "mean": _reduce,
     "sum": _reduce,
     "transpose": _transpose,

@@ -36,7 +36,10 @@ def refusal(what: str) -> pr.InputError:
 
 def node_for(call: Step) -> Node | None:
     """Return the node of a call's result, or `None` if that does not depend on the images."""
-    if call.name in _CONSTANTS:
+    is_of_constant = bool(call.args) and isinstance(call.args[0], Tensor)
+    if (call.name in _LIKE_FEATURES and is_of_constant) or (
+        call.name in _CONSTANTS and call.inputs == tuple(call.args[:1])
+    ):
         return None
     results = call.result if isinstance(call.result, tuple | list) else [call.result]
     if not results or not all(isinstance(each, Tensor) for each in results):
@@ -130,16 +133,12 @@ def _clamp(call: Step, input: Any, min: Any = None, max: Any = None) -> Node | s
 
 def _reshape(call: Step, *_: object, **__: object) -> Node | str:
     source, shape = call.inputs[0], call.result.shape[1:]
-    if call.args and call.args[0] is not source:
-        return "of a constant"
     if call.result.dtype != call.features[0].dtype:
         return "as another type"
     return source if shape == source.shape else Reshape((source,), shape)
 
 
-def _copy(call: Step, *_: object, **__: object) -> Node | str | None:
-    if call.args and call.args[0] is not call.inputs[0]:  # as in `constant.to(features)`
-        return None
+def _copy(call: Step, *_: object, **__: object) -> Node | str:
     is_wide = call.result.dtype in (torch.float32, torch.float64, call.features[0].dtype)
     return call.inputs[0] if is_wide else f"with the type {call.result.dtype}"
 
@@ -157,16 +156,25 @@ def _log_softmax(
     return LogSoftmax(call.inputs, input.shape) if is_by_class else "of anything but logits"
 
 
-_CONSTANTS = {"zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"}
+_CONSTANTS = {
+    "zeros_like",
+    "ones_like",
+    "full_like",
+    "new_zeros",
+    "new_ones",
+    "new_full",
+    "new_tensor",
+}
+_LIKE_FEATURES = {"to", "type_as", "expand_as", "view_as", "reshape_as"}  # as in `mean.to(x)`
 _GROUPS: dict[Callable[..., Node | str | None], str] = {
     _linear: "linear",
-    _matmul: "matmul",
+    _matmul: "matmul mm",
     _convolution: "conv1d conv2d conv3d",
     _batch_norm: "batch_norm",
     _relu: "relu",
     _clamp: "clamp clamp_min clip",
     _reshape: "view reshape flatten unflatten squeeze unsqueeze view_as reshape_as",
-    _copy: "contiguous clone detach to float double type_as cpu cuda",
+    _copy: "contiguous clone detach to type float double type_as cpu cuda",
     _dropout: "dropout dropout1d dropout2d dropout3d",
     _log_softmax: "log_softmax",
 }

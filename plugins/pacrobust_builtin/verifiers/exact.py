@@ -67,7 +67,9 @@ class Exact(pr.Verifier):
             one, deadline = slice(row, row + 1), time.monotonic() + self.time_limit
             program = _program(graph, matrices, region.box, row, _known(graph, region, row))
             rivals = [x for x in bounds.lower[row].argsort().tolist() if is_open[row, x]]
-            question = _Question(model, images[one], labels[one], threat, float(bounds.slack[row]))
+            question = _Question(
+                model, images[one], labels[one], threat, bounds.slack[row].tolist()
+            )
             verified[row], points[one] = question.settle(program, rivals, deadline)
         return pr.Proof(verified, counterexamples=points)
 
@@ -84,21 +86,21 @@ class Exact(pr.Verifier):
 
 @attrs.frozen(eq=False)
 class _Question:
-    """Whether one image, as a batch of one, keeps its label by more than `slack`."""
+    """Whether one image, as a batch of one, keeps its label by more than each class's `slack`."""
 
     model: nn.Module
     image: Tensor
     label: Tensor
     threat: pr.Threat
-    slack: float
+    slack: list[float]
 
     def settle(self, program: Program, rivals: list[int], deadline: float) -> tuple[bool, Tensor]:
         """Return whether no rival can win, and a misclassified point or else the image."""
         is_proved, label = True, int(self.label)
         for rival in rivals:
             for gap in _GAPS:
-                seconds = deadline - time.monotonic()
-                answer = search(program, label, rival, ceiling=self.slack, gap=gap, seconds=seconds)
+                seconds, ceiling = deadline - time.monotonic(), self.slack[rival]
+                answer = search(program, label, rival, ceiling=ceiling, gap=gap, seconds=seconds)
                 if answer.point is None:
                     is_proved &= answer.is_proved
                     break

@@ -58,6 +58,16 @@ def assigned(x):
     return x
 
 
+def through_data(x):
+    x.data.clamp_(max=6)
+    return x
+
+
+def in_half_precision(x):
+    with torch.autocast("cpu", torch.bfloat16):
+        return (x @ torch.eye(4)).float()
+
+
 def unused_extras(x):
     x.softmax(1), x.chunk(2, 1), x.max()
     return x
@@ -70,6 +80,12 @@ COVERED = {
     "constants": lambda x: 1 - (CONSTANT - x) / CONSTANT * 3 + (-x).mul(CONSTANT).sub(x, alpha=2),
     "a branch that broadcasts": lambda x: x - x.mean((2, 3), keepdim=True),
     "a constant that broadcasts": lambda x: x[:, :1] * CONSTANT,
+    "constants like features": lambda x: (
+        (x - CONSTANT.to(x)) * x.new_tensor(2.0) + CONSTANT.type_as(x).expand_as(x)
+    ),
+    "selections": lambda x: (
+        x.index_select(1, torch.tensor([1, 0])).narrow(2, 1, 2).select(3, 0).data
+    ),
     "clamp": lambda x: x.clamp(min=0) + F.relu(x, inplace=False) + torch.clamp_min(x, 0),
     "sizes": lambda x: x.view(x.size(0), x.shape[1], -1).sum(-1).unsqueeze(1).squeeze(1),
     "axes": lambda x: x.permute(0, 2, 3, 1).transpose(1, -1).contiguous().float(),
@@ -104,6 +120,11 @@ REFUSED = {
     "`interpolate` in the mode bicubic": lambda x: F.interpolate(x, size=5, mode="bicubic"),
     "`mean` across the images": lambda x: x - x.mean(0),
     "`transpose` across the images": lambda x: x.transpose(0, 1).transpose(0, 1),
+    "`matmul` in torch.bfloat16": in_half_precision,
+    "`nonzero`, whose": lambda x: x.tanh() if len((x > 9).nonzero()) else x,
+    "`getitem`, whose": lambda x: x.tanh() if x[x > 9].numel() else x,
+    "changed in place": through_data,
+    "`inference_mode`": lambda x: torch.inference_mode()(torch.neg)(x).clone(),
     "`half`": lambda x: x.half().float(),
     "`to` with the type torch.int64": lambda x: x.to(torch.int64).to(torch.float32),
     "`bool`, which takes a value": lambda x: x if x.sum() > 0 else -x,
@@ -148,9 +169,9 @@ def test_any_other_operation_is_refused_by_name(name):
 def test_compiled_code_is_never_taken_for_a_constant():
     with pytest.raises(pr.InputError, match="TorchScript"):
         checked_graph(Own(torch.jit.script(nn.Tanh())), IMAGES)
-    hidden = torch.jit.trace(lambda x: x.tanh(), IMAGES)
-    with pytest.raises(pr.InputError, match="compiled code"):
-        checked_graph(Own(lambda x: x + 1e-9 * hidden(x)), IMAGES)
+    excess = torch.jit.trace(lambda x: (x - 9).relu(), IMAGES)  # 0 on the recorded images
+    with pytest.raises(pr.InputError, match="`sub` in TorchScript"):
+        checked_graph(Own(lambda x: x - excess(x)), IMAGES)
 
 
 def test_a_final_log_softmax_is_dropped_and_a_softmax_refused():

@@ -44,7 +44,13 @@ def test_a_network_worked_by_hand():
 
 @pytest.mark.parametrize(
     ("bias", "verified"),
-    [([0.0, 0.0], False), ([100.001, 100.0], False), ([100.1, 100.0], True)]
+    [
+        ([0.0, 0.0], False),
+        ([100.001, 100.0], False),
+        ([100.1, 100.0], True),
+        ([1e-6, 0.0], False),
+        ([0.1, -1e9], True),
+    ]
     + [([value, 0.0], False) for value in (torch.nan, torch.inf)],
 )
 def test_a_tie_a_lead_within_rounding_or_a_logit_that_is_not_finite_proves_nothing(bias, verified):

@@ -45,7 +45,7 @@ def test_the_least_margin_is_the_closed_form():
     assert least[0].tolist() == pytest.approx([0, 0.25 - 0.2], abs=1e-6)
 
 
-@pytest.mark.parametrize("size", [1e-12, 1, 1e18])
+@pytest.mark.parametrize("size", [1, 1e18])
 def test_it_decides_on_each_side_of_the_true_radius_whatever_the_size_of_the_weights(size):
     model = Cone(size=size)
     assert not verify(model, 0.1249, Crown()).verified

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from pacrobust_builtin.bounds import intervals
 from pacrobust_builtin.bounds.graph import Graph
-from pacrobust_builtin.bounds.intervals import ROUNDING, Margins
+from pacrobust_builtin.bounds.intervals import Margins
 from pacrobust_builtin.bounds.linear.region import Region
 from pacrobust_builtin.bounds.linear.relaxation import Relaxation
 from pacrobust_builtin.bounds.linear.rows import Rows
@@ -45,11 +45,11 @@ def _tightened(
 ) -> Margins:
     last = relaxed.graph.nodes[-1]
     logits = relaxed.reference[last]
-    slack = ROUNDING * logits.abs().amax(1)
+    slack = intervals.rounding_slack(logits, labels)
     owners, rivals = _wanted(known, labels, every).nonzero(as_tuple=True)
     units = torch.eye(logits.shape[1], dtype=logits.dtype, device=logits.device)
     found = logits[owners, labels[owners]] - logits[owners, rivals]
-    enough = (slack[owners] - found) + (torch.inf if every else 0)
+    enough = (slack[owners, rivals] - found) + (torch.inf if every else 0)
     held = sum(node.shape.numel() for node in relaxed.lines) if steps else 0
     for chunk in relaxed.chunks(len(found), held):
         rows = Rows(last, units[labels[owners[chunk]]] - units[rivals[chunk]], owners[chunk])
@@ -57,7 +57,7 @@ def _tightened(
             optimised(relaxed, rows, steps, enough[chunk]) if held else relaxed.lowest(rows)
         )
     # IBP's slack explodes with its boxes, so only the bounds that it proved pay for it.
-    excess = (known.slack - slack).clamp_(min=0)[:, None]
+    excess = (known.slack - slack).clamp_(min=0)
     lower = known.lower - known.lower.clamp(min=0).minimum(excess)
     lower[owners, rivals] = lower[owners, rivals].maximum(found)
     return Margins(lower, slack)

@@ -122,7 +122,7 @@ def test_exploded_intervals_leave_no_slack_behind():
     )
     labels = torch.tensor([0])
     found = bounds_of(model, torch.full((1, 1, 1, 1), 0.5), labels, 0.5)
-    assert found.slack == pytest.approx(intervals.ROUNDING)
+    assert found.slack == pytest.approx(1e-4)
     assert found.verified(labels)
 
 
