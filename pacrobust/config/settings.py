@@ -71,7 +71,7 @@ class TrainSettings:
     batch_size: int = option(128, "Batch size. An epoch's last batch may be smaller.", at_least=1)
     optimizer: Literal["sgd", "adamw"] = option(
         "sgd",
-        "The optimiser. The posterior variance σ² is known only for SGD without Nesterov or `clip`.",
+        "The optimiser. The posterior variance σ² is known only for unclipped heavy-ball SGD.",
     )
     lr: float = option(0.1, "The peak learning rate.", above=0)
     momentum: float = option(0.9, "SGD's momentum, or AdamW's β₁.", at_least=0, below=1)

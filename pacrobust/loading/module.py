@@ -88,11 +88,7 @@ class Adopted:
             sgd = dynamics or Dynamics.of(train, np.array([train.lr]))
             if settings.drop_last and len(feed.source) >= train.batch_size:
                 sgd = attrs.evolve(sgd, epoch_steps=len(feed.source) // train.batch_size)
-            position = None
-            if epoch is not None:  # a loop that is not ours may have epochs of several lengths
-                epochs = len(sgd.rates) / (sgd.epoch_steps or feed.steps)
-                position = min(max(epochs, epoch), epoch + 1)
-            return TrainingState(settings=train, feed=feed, dynamics=sgd, position=position)
+            return TrainingState(settings=train, feed=feed, dynamics=sgd)
 
         return Snapshot(
             network=network,

@@ -15,9 +15,18 @@ def gather_warnings(score: Score) -> None:
     found = []
     for name, each in score.by_threat.items():
         texts = [] if each is score else [text for text in each.warnings if text not in own]
-        found += [f"{_UNDER}{name}: {text}" for text in (*texts, *_overlooked(each, score))]
+        texts += [*_overlooked(each, score), *_settled(each)]
+        found += [f"{_UNDER}{name}: {text}" for text in texts]
     found += [curve.warning for curve in score.curves.values() if curve.warning]
     score.warnings = list(dict.fromkeys([*own, *found]))
+
+
+def _settled(under: Score) -> Iterator[str]:
+    """Say where proofs have answered the suspicion of gradient masking."""
+    doubts = (text for text in under.warnings if not text.startswith(_UNDER))
+    is_exact = under.attacks and under.verifiers and (under.verified == under.robust).all()
+    if is_exact and any("too high" in text for text in doubts):
+        yield "Every image that withstood the attacks is verified, so robust accuracy is exact."
 
 
 def _overlooked(under: Score, score: Score) -> Iterator[str]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pacrobust.report import reading, significance
 from pacrobust.report.conditions import Conditions, canonical
 from pacrobust.report.entrants import WEIGHTS
-from pacrobust.report.pooling import Pool, pools
+from pacrobust.report.pooling import PooledScores, pools
 from pacrobust.report.study import Series, Study
 from pacrobust.report.table import SEEDS, Row, Table, headed, interval, pooled, whole, words
 from pacrobust.results.outcomes import Share
@@ -22,7 +22,7 @@ from pacrobust.results.score import Score
 class Bracket:
     """One series' weights, under the same verifiers and attacks in each seed."""
 
-    pool: Pool
+    pool: PooledScores
 
     @property
     def name(self) -> str:

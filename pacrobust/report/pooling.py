@@ -16,7 +16,7 @@ Parts = Callable[[Score], Iterable[tuple[str, object, Score]]]
 
 
 @attrs.frozen(eq=False)
-class Pool:
+class PooledScores:
     """One series' weights, with an item in each list for each seed.
 
     Attributes:
@@ -36,9 +36,9 @@ class Pool:
         return [*filter(None, found), *(f"seed {r.seed} {reading.progress(r)}" for r in diverged)]
 
 
-def pools(series: Iterable[Series], parts: Parts) -> dict[Caption, list[Pool]]:
+def pools(series: Iterable[Series], parts: Parts) -> dict[Caption, list[PooledScores]]:
     """Return the pools of each set of runs with the same data, test images and threat."""
-    found: dict[tuple[Conditions, Series, str, object], Pool] = {}
+    found: dict[tuple[Conditions, Series, str, object], PooledScores] = {}
     for entrants in on_same_images(series):
         size = len(entrants[0].score.clean.labels)
         data = attrs.evolve(
@@ -52,7 +52,7 @@ def pools(series: Iterable[Series], parts: Parts) -> dict[Caption, list[Pool]]:
                 weights = "given" if each.run.is_imported else name
                 for threat, way, view in parts(score):
                     key = attrs.evolve(data, threat=threat), each.series, weights, way
-                    pool = found.setdefault(key, Pool(each.series, weights))
+                    pool = found.setdefault(key, PooledScores(each.series, weights))
                     pool.runs.append(each.run)
                     pool.scores.append(view)
     return grouped((key[0], pool) for key, pool in found.items())

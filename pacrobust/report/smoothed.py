@@ -9,7 +9,7 @@ import numpy as np
 from pacrobust.config.norms import norm_symbol
 from pacrobust.report import reading
 from pacrobust.report.conditions import canonical
-from pacrobust.report.pooling import Pool, pools
+from pacrobust.report.pooling import PooledScores, pools
 from pacrobust.report.reading import Floats
 from pacrobust.report.study import Series, Study
 from pacrobust.report.table import SEEDS, Row, Table, headed, number, pooled, whole, words
@@ -24,7 +24,7 @@ _MULTIPLES = (0.5, 1, 1.5, 2)
 class Smoothed:
     """One series' weights under one smoothing, which is the only one in each of its scores."""
 
-    pool: Pool
+    pool: PooledScores
 
     @property
     def label(self) -> str:

@@ -137,7 +137,7 @@ class Certificate:
                 f"{self.copies} images equal ones that the prior saw, and count as errors."
             )
         if self.bound > 0.9999:
-            hint = " A verifier proves most of a network that was trained for it, as by ibp."
+            hint = " Train it with a certified method, such as ibp, whose ramp ends in time."
             lines.append("This certificate is vacuous." + hint * bool(self.verifier))
         return "\n  ".join(lines)
 

@@ -23,7 +23,7 @@ class Watch(TorchDispatchMode):
     """
 
     def __init__(self, features: Container[int]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.faults: list[str] = []
         self._features = features
         self._call: str | None = ""

@@ -64,7 +64,7 @@ def test_a_run_its_branch_and_their_stored_weights(tmp_path):
     assert seen() == [(6, 2), (7, 2)]
 
 
-def test_a_users_own_loop_and_weights_from_elsewhere(tmp_path):
+def test_the_ramp_is_over_for_a_users_own_loop_and_for_weights_from_elsewhere(tmp_path):
     images = torch.rand(8, 1, 2, 2, generator=torch.Generator().manual_seed(0))
     data, model = (images, torch.arange(8) % 2), nn.Sequential(nn.Flatten(), nn.Linear(4, 2))
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
@@ -84,7 +84,7 @@ def test_a_users_own_loop_and_weights_from_elsewhere(tmp_path):
         optimizer.param_groups[0]["lr"] = lr
         optimizer.step(), optimizer.step()
         tracker.end_epoch()
-    assert seen() == [(2, 1), (4, 2), (5, 2.5), (6, 3)]
+    assert seen() == [(2, 8), (4, 8), (5, 8), (6, 8)]
     pr.probe(
         model, data, lr=0.1, momentum=0, weight_decay=0, top=1, batches=1, noise_batches=2, **common
     )

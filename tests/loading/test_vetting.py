@@ -41,6 +41,6 @@ def test_the_method_sees_the_runs_model_threat_and_targets(change, said):
 
 
 def test_a_suite_is_refused_before_any_run_starts(tmp_path):
-    with pytest.raises(pr.InputError, match="Run 'late': .* is for L∞"):
+    with pytest.raises(pr.InputError, match=r"Run 'late': .* is for L∞"):
         bench(tmp_path, more='[runs.late]\nmethod = "ibp"\nthreat = { norm = "l2", radius = 1 }\n')
     assert not (tmp_path / "out").exists()

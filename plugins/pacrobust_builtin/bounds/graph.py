@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Sequence
-from typing import Any
 
 import attrs
 import torch
@@ -80,11 +79,8 @@ def _folded(nodes: Sequence[Node], dtype: torch.dtype) -> list[Node]:
     users = collections.Counter(each for node in nodes for each in node.inputs)
     new: dict[Node, Node] = {}
     for node in nodes:
-        fields = attrs.asdict(node, recurse=False).items()
-        constants: dict[str, Any] = {
-            key: value.to(dtype) for key, value in fields if isinstance(value, Tensor)
-        }
-        new[node] = attrs.evolve(node, inputs=tuple(new[x] for x in node.inputs), **constants)
+        inputs = tuple(new[each] for each in node.inputs)
+        new[node] = attrs.evolve(node.converted(lambda each: each.to(dtype)), inputs=inputs)
         if isinstance(scale := new[node], Scale) and users[node.inputs[0]] == 1:
             new[node] = _fold(scale.inputs[0], scale) or scale
     return leading_to(new[nodes[-1]], list(new.values()))

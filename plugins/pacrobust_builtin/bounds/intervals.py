@@ -40,7 +40,7 @@ class Box:
 
 
 @attrs.frozen(eq=False)
-class Margins:
+class MarginBounds:
     """How far each image's own logit is sure to stay above each other one.
 
     Attributes:
@@ -77,14 +77,14 @@ def propagate(graph: Graph, box: Box) -> Iterator[tuple[Node, Box]]:
         yield node, boxes[node]
 
 
-def margins(graph: Graph, box: Box, labels: Tensor) -> Margins:
+def margins(graph: Graph, box: Box, labels: Tensor) -> MarginBounds:
     """Bound the margins over a box of images."""
     last = graph.nodes[-1]
     ends = {node: each for node, each in propagate(graph, box) if node in (last, *last.inputs)}
     return margins_from(last, ends, labels)
 
 
-def margins_from(last: Node, boxes: dict[Node, Box], labels: Tensor) -> Margins:
+def margins_from(last: Node, boxes: dict[Node, Box], labels: Tensor) -> MarginBounds:
     """Bound the margins from the boxes of the logits and of their inputs.
 
     A last linear layer is folded into the differences of logits, which is tighter.
@@ -95,7 +95,7 @@ def margins_from(last: Node, boxes: dict[Node, Box], labels: Tensor) -> Margins:
     else:
         spread = (logits.radius.gather(1, own) + logits.radius).scatter(1, own, 0)
     lower = logits.centre.gather(1, own) - logits.centre - spread
-    return Margins(lower, rounding_slack(logits.centre, labels))
+    return MarginBounds(lower, rounding_slack(logits.centre, labels))
 
 
 def rounding_slack(logits: Tensor, labels: Tensor) -> Tensor:

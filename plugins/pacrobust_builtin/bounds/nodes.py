@@ -1,6 +1,7 @@
 """The operations that bounds pass through: affine maps, and ReLU."""
 
 from collections.abc import Callable
+from typing import Any, Self
 
 import attrs
 import torch
@@ -18,6 +19,12 @@ class Node:
 
     def __call__(self, *features: Tensor) -> Tensor:
         raise NotImplementedError
+
+    def converted(self, convert: Callable[[Tensor], Tensor]) -> Self:
+        """Return this node with each of its constants converted."""
+        fields = attrs.asdict(self, recurse=False).items()
+        constants: dict[str, Any] = {k: convert(v) for k, v in fields if isinstance(v, Tensor)}
+        return attrs.evolve(self, **constants)
 
 
 @attrs.frozen(eq=False)

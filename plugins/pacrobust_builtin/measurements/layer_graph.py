@@ -25,7 +25,7 @@ _ROUTES = {
 
 
 @attrs.frozen(eq=False)
-class Node:
+class PathNode:
     """One operation, without its bias.
 
     Attributes:
@@ -38,24 +38,24 @@ class Node:
 
     kind: Literal["input", "layer", "scale", "route", "sum"]
     shape: torch.Size
-    inputs: tuple["Node", ...] = ()
+    inputs: tuple["PathNode", ...] = ()
     apply: Callable[..., Tensor] = lambda features: features
     weight: Tensor | None = None
 
 
-def layer_graph(snapshot: Snapshot) -> list[Node]:
+def layer_graph(snapshot: Snapshot) -> list[PathNode]:
     """Return what leads to the logits, each node after its inputs.
 
     What precedes the first layer, such as the images' normalisation, is left out.
     """
     image = next(snapshot.batches("train", 1)).images
     with torch.no_grad():
-        return record(snapshot.network, image, Node("input", image.shape), _node, _refusal)[0]
+        return record(snapshot.network, image, PathNode("input", image.shape), _node, _refusal)[0]
 
 
-def log_product(graph: Sequence[Node], norm: Callable[[Node, Tensor], float]) -> float:
+def log_product(graph: Sequence[PathNode], norm: Callable[[PathNode, Tensor], float]) -> float:
     """Multiply the layers' norms along the graph, and add where branches meet; return the log."""
-    logs: dict[Node, float] = {}
+    logs: dict[PathNode, float] = {}
     for node in graph:
         logs[node] = np.logaddexp.reduce([logs[each] for each in node.inputs] or [0.0])
         if node.weight is not None:
@@ -66,7 +66,7 @@ def log_product(graph: Sequence[Node], norm: Callable[[Node, Tensor], float]) ->
     return logs[graph[-1]]
 
 
-def _node(call: Call[Node]) -> Node | None:
+def _node(call: Call[PathNode]) -> PathNode | None:
     if not isinstance(call.result, Tensor):
         return None
     name, func, args, options = call.name, call.function, call.args, call.options
@@ -74,28 +74,34 @@ def _node(call: Call[Node]) -> Node | None:
     if name in _LAYERS and len(inputs) == 1 and len(args) > 1:
         options.pop("bias", None)
         weight, rest = args[1].detach(), args[3:]
-        return Node("layer", shape, inputs, lambda x, w: func(x, w, None, *rest, **options), weight)
+        return PathNode(
+            "layer", shape, inputs, lambda x, w: func(x, w, None, *rest, **options), weight
+        )
     if name == "batch_norm" and options.get("training") is False:
         return _normalised(inputs[0], args[2], options["weight"], options["eps"])
     is_early = all(each.kind == "input" for each in inputs)
     is_learnt = any(isinstance(each, torch.nn.Parameter) for each in args)
     if is_early and not is_learnt and name in _PREPARATIONS | _UNITS | _ROUTES:
-        return Node("input", shape)
+        return PathNode("input", shape)
     if name in _UNITS:
-        return Node("route", shape, inputs[:1])
+        return PathNode("route", shape, inputs[:1])
     if name in _ROUTES:
-        return Node("route", shape, inputs, lambda x: func(x.contiguous(), *args[1:], **options))
+        return PathNode(
+            "route", shape, inputs, lambda x: func(x.contiguous(), *args[1:], **options)
+        )
     if name in ("add", "iadd") and not options and [each.shape for each in inputs] == [shape] * 2:
-        return Node("sum", shape, inputs, torch.add)
+        return PathNode("sum", shape, inputs, torch.add)
     raise _refusal(f"`{name}`")
 
 
-def _normalised(node: Node, variance: Tensor, gain: Tensor | None, eps: float) -> Node:
+def _normalised(node: PathNode, variance: Tensor, gain: Tensor | None, eps: float) -> PathNode:
     scale = (1 if gain is None else gain) / (variance + eps).sqrt()
     if node.kind == "layer" and node.weight is not None and node.weight.dim() == len(node.shape):
         folded = node.weight * scale.view(-1, *[1] * (node.weight.dim() - 1))
         return attrs.evolve(node, weight=folded)
-    return Node("scale", node.shape, (node,), torch.mul, scale.view(-1, *[1] * len(node.shape[2:])))
+    return PathNode(
+        "scale", node.shape, (node,), torch.mul, scale.view(-1, *[1] * len(node.shape[2:]))
+    )
 
 
 def _refusal(what: str) -> InputError:

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from pacrobust import Measurement, Output, Snapshot
-from pacrobust_builtin.measurements.layer_graph import Node, layer_graph
+from pacrobust_builtin.measurements.layer_graph import PathNode, layer_graph
 
 
 @attrs.frozen(kw_only=True)
@@ -21,7 +21,7 @@ class PathNorm(Measurement):
     outputs = (Output("norm", "path norm"),)
 
     def measure(self, snapshot: Snapshot) -> dict[str, Tensor]:
-        sums: dict[Node, Tensor] = {}
+        sums: dict[PathNode, Tensor] = {}
         for node in layer_graph(snapshot):
             inputs = [sums[each] for each in node.inputs] or [torch.ones(node.shape).double()]
             squares = [] if node.weight is None else [node.weight.cpu().double() ** 2]

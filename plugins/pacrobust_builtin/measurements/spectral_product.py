@@ -10,7 +10,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from torch import Tensor
 
 from pacrobust import Measurement, Output, Snapshot
-from pacrobust_builtin.measurements.layer_graph import Node, layer_graph, log_product
+from pacrobust_builtin.measurements.layer_graph import PathNode, layer_graph, log_product
 
 
 @attrs.frozen(kw_only=True)
@@ -30,7 +30,7 @@ class SpectralProduct(Measurement):
         return {"log": log_product(layer_graph(snapshot), _spectral_norm)}
 
 
-def _spectral_norm(layer: Node, weight: Tensor) -> float:
+def _spectral_norm(layer: PathNode, weight: Tensor) -> float:
     """Return the root of the top eigenvalue of AᵀA, by Lanczos."""
     shape = layer.inputs[0].shape
 

@@ -38,8 +38,7 @@ def on_host(features: Tensor) -> Vector:
 
 @torch.no_grad()
 def _read(node: Node, device: torch.device) -> Matrices:
-    fields = attrs.asdict(node, recurse=False).items()
-    node = attrs.evolve(node, **{k: v.cpu().double() for k, v in fields if isinstance(v, Tensor)})
+    node = node.converted(lambda each: each.cpu().double())
     sizes = [each.shape.numel() for each in node.inputs]
     total = sum(sizes)
     # A route may hold indices on the device, where float64 may be missing. It has no weights.

@@ -74,7 +74,8 @@ class Program:
     def point(self, variables: Vector) -> Vector:
         """Return the pixels of a solution."""
         lower, upper = self._pixels
-        return lower + (upper - lower) * variables[: len(lower)].clip(0, 1)
+        point: Vector = lower + (upper - lower) * variables[: len(lower)].clip(0, 1)
+        return point
 
     def _new(self, count: int, *, is_binary: bool = False) -> sparse.csr_array:
         """Add variables, and return the rows that pick them."""

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from pacrobust_builtin.bounds import intervals
 from pacrobust_builtin.bounds.graph import Graph
-from pacrobust_builtin.bounds.intervals import Margins
+from pacrobust_builtin.bounds.intervals import MarginBounds
 from pacrobust_builtin.bounds.linear.region import Region
 from pacrobust_builtin.bounds.linear.relaxation import Relaxation
 from pacrobust_builtin.bounds.linear.rows import Rows
@@ -17,7 +17,7 @@ _NEURONS = 2**22  # of all the images whose bounds are held at once
 @torch.no_grad()
 def margins(
     graph: Graph, region: Region, labels: Tensor, *, steps: int = 0, every: bool = False
-) -> Margins:
+) -> MarginBounds:
     """Bound the margins over a region, never more loosely than IBP.
 
     Args:
@@ -41,8 +41,8 @@ def margins(
 
 
 def _tightened(
-    relaxed: Relaxation, known: Margins, labels: Tensor, steps: int, every: bool
-) -> Margins:
+    relaxed: Relaxation, known: MarginBounds, labels: Tensor, steps: int, every: bool
+) -> MarginBounds:
     last = relaxed.graph.nodes[-1]
     logits = relaxed.reference[last]
     slack = intervals.rounding_slack(logits, labels)
@@ -60,10 +60,10 @@ def _tightened(
     excess = (known.slack - slack).clamp_(min=0)
     lower = known.lower - known.lower.clamp(min=0).minimum(excess)
     lower[owners, rivals] = lower[owners, rivals].maximum(found)
-    return Margins(lower, slack)
+    return MarginBounds(lower, slack)
 
 
-def _wanted(bounds: Margins, labels: Tensor, every: bool) -> Tensor:
+def _wanted(bounds: MarginBounds, labels: Tensor, every: bool) -> Tensor:
     if not every:
         return bounds.open_classes(labels)
     return labels[:, None] != torch.arange(bounds.lower.shape[1], device=labels.device)

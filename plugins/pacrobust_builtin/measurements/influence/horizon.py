@@ -27,9 +27,9 @@ def time_from_rates(snapshot: pr.Snapshot) -> float:
         )
     if not snapshot.steady_sgd:
         raise pr.InputError(
-            "These weights do not come from SGD with one momentum and one weight decay, so the "
-            "learning rates do not tell gap-estimate how far they could move. In a suite, give it "
-            'the option horizon = "distance".'
+            "These weights do not come from unclipped SGD with one momentum and one weight decay, "
+            "so the learning rates do not tell gap-estimate how far they could move. In a suite, "
+            'give it the option horizon = "distance".'
         )
     return _elapsed(snapshot)
 
