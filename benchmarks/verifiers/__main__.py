@@ -20,7 +20,7 @@ MOST_PASSES = 3
 SIZES = {"cnn7": (2, [1]), "cnn": (48, [1, 4, 16]), "mlp": (256, [4, 8, 32, 128])}
 """By a word in the run's name: the images, and the batch sizes of which the peer takes its best."""
 TOLERANCE = 1e-4
-"""MarginBounds count as equal within this share of 1 + their size."""
+"""Margins count as equal within this share of 1 + their size."""
 
 
 def parse_arguments() -> argparse.Namespace:
