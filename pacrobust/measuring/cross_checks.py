@@ -1,5 +1,6 @@
 """Warnings from holding a score's threats and curves against each other."""
 
+import re
 from collections.abc import Iterator
 
 from pacrobust.results.outcomes import Flags
@@ -25,7 +26,7 @@ def _settled(under: Score) -> Iterator[str]:
     """Say where proofs have answered the suspicion of gradient masking."""
     doubts = (text for text in under.warnings if not text.startswith(_UNDER))
     is_exact = under.attacks and under.verifiers and (under.verified == under.robust).all()
-    if is_exact and any("too high" in text for text in doubts):
+    if is_exact and any(re.search("(?i)robust accuracy .*too high", text) for text in doubts):
         yield "Every image that withstood the attacks is verified, so robust accuracy is exact."
 
 

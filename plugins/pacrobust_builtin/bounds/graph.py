@@ -8,9 +8,8 @@ import torch
 from torch import Tensor, jit, nn
 
 from pacrobust_builtin.bounds.nodes import (
-    Convolution,
     Input,
-    Linear,
+    Layer,
     LogSoftmax,
     Node,
     Scale,
@@ -90,7 +89,7 @@ def _fold(layer: Node, scale: Scale) -> Node | None:
     factor, shift = scale.factor, scale.shift
     if isinstance(layer, Scale):
         return attrs.evolve(layer, factor=factor * layer.factor, shift=factor * layer.shift + shift)
-    if not isinstance(layer, Linear | Convolution):
+    if not isinstance(layer, Layer):
         return None
     by_channel = (len(layer.weight), *[1] * (layer.weight.dim() - 2))
     if torch.broadcast_shapes(factor.shape, shift.shape, by_channel) != by_channel:

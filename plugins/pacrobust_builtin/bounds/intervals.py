@@ -21,14 +21,18 @@ class Box:
     radius: Tensor
 
     @classmethod
-    def between(cls, lower: Tensor, upper: Tensor) -> Self:
+    def between(cls, lower: Tensor, upper: Tensor, *, reuse: bool = False) -> Self:
+        """With `reuse` it may overwrite both, since new memory costs more than the arithmetic."""
+        if reuse and not (lower.requires_grad or upper.requires_grad):
+            return cls(lower.lerp_(upper, 0.5), upper.sub_(lower))
         centre = torch.lerp(lower, upper, 0.5)
         return cls(centre, upper - centre)
 
     @classmethod
     def around(cls, images: Tensor, radius: float | Tensor) -> Self:
         """Return the L∞ ball, cut to the pixel range."""
-        return cls.between((images - radius).clamp_(min=0), (images + radius).clamp_(max=1))
+        lower, upper = (images - radius).clamp_(min=0), (images + radius).clamp_(max=1)
+        return cls.between(lower, upper, reuse=True)
 
     @property
     def lower(self) -> Tensor:
@@ -63,7 +67,7 @@ def step(node: Node, *boxes: Box) -> Box:
     """Return the box of a node's output."""
     if isinstance(node, Affine):
         return Box(node(*(b.centre for b in boxes)), node.spread(*(b.radius for b in boxes)))
-    return Box.between(boxes[0].lower.relu_(), boxes[0].upper.relu_())
+    return Box.between(boxes[0].lower.relu_(), boxes[0].upper.relu_(), reuse=True)
 
 
 def propagate(graph: Graph, box: Box) -> Iterator[tuple[Node, Box]]:

@@ -1,5 +1,6 @@
 """The operations that bounds pass through: affine maps, and ReLU."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -61,11 +62,20 @@ class Affine(Node):
 
 
 @attrs.frozen(eq=False)
-class Linear(Affine):
-    """A linear layer, along the last axis."""
+class Layer(Affine):
+    """A map with weights, whose first axis is the output's channel."""
 
     weight: Tensor
     bias: Tensor | None
+
+    @functools.cached_property
+    def _magnitudes(self) -> Tensor:
+        return self.weight.abs()
+
+
+@attrs.frozen(eq=False)
+class Linear(Layer):
+    """A linear layer, along the last axis."""
 
     @property
     def offset(self) -> Tensor | None:
@@ -75,18 +85,16 @@ class Linear(Affine):
         return F.linear(features[0], self.weight, self.bias)
 
     def spread(self, *radii: Tensor) -> Tensor:
-        return F.linear(radii[0], self.weight.abs())
+        return F.linear(radii[0], self._magnitudes)
 
     def transpose(self, rows: Tensor) -> tuple[Tensor, ...]:
         return (rows @ self.weight,)
 
 
 @attrs.frozen(eq=False)
-class Convolution(Affine):
+class Convolution(Layer):
     """A convolution over one, two or three axes, padded with zeros."""
 
-    weight: Tensor
-    bias: Tensor | None
     stride: tuple[int, ...]
     padding: tuple[int, ...]
     dilation: tuple[int, ...]
@@ -100,7 +108,7 @@ class Convolution(Affine):
         return self._convolve(features[0], self.weight, self.bias)
 
     def spread(self, *radii: Tensor) -> Tensor:
-        return self._convolve(radii[0], self.weight.abs(), None)
+        return self._convolve(radii[0], self._magnitudes, None)
 
     def transpose(self, rows: Tensor) -> tuple[Tensor, ...]:
         function = getattr(grad, f"conv{len(self.stride)}d_input")

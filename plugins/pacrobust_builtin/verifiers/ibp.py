@@ -7,8 +7,11 @@ import torch
 from torch import Tensor, nn
 
 import pacrobust as pr
-from pacrobust_builtin.bounds.graph import checked_graph
+from pacrobust_builtin.bounds.graph import Graph, checked_graph
 from pacrobust_builtin.bounds.intervals import Box, margins
+from pacrobust_builtin.bounds.nodes import Layer
+
+_CACHED_FEATURES = 2**17
 
 
 @attrs.frozen(kw_only=True)
@@ -30,5 +33,17 @@ class Ibp(pr.Verifier):
         *,
         generator: torch.Generator,
     ) -> pr.Proof:
-        bounds = margins(checked_graph(model, images), Box.around(images, threat.radius), labels)
-        return pr.Proof(bounds.verified(labels))
+        graph = checked_graph(model, images)
+        size = _images_at_once(graph) if images.is_cpu else len(images)
+        verified = [
+            margins(graph, Box.around(part, threat.radius), own).verified(own)
+            for part, own in zip(images.split(size), labels.split(size), strict=True)
+        ]
+        return pr.Proof(torch.cat(verified))
+
+
+def _images_at_once(graph: Graph) -> int:
+    """Boxes that fit a CPU's cache are fastest, unless the weights are larger still."""
+    weights = [node.weight.numel() for node in graph.nodes if isinstance(node, Layer)]
+    widest = max(node.shape.numel() for node in graph.nodes)
+    return max(1, max([_CACHED_FEATURES, *weights]) // widest)
