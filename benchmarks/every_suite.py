@@ -60,6 +60,8 @@ def check(suite: str, data: Path, out: Path, *, whole_grids: bool) -> list[str]:
         seen |= {run.config.method, run.config.model}
         keys = dict(flatten(to_table(run.config)))
         cuts = CUTS | (WIDEST_CUTS if keys.get("method.attack.name") == "widest" else {})
+        if run.config.certify.wanted:
+            cuts |= {"certify.draws": 10}
         if run.parent:
             cuts |= {"train.epochs": 2, "start.epoch": 0}
         sets = [
@@ -70,7 +72,9 @@ def check(suite: str, data: Path, out: Path, *, whole_grids: bool) -> list[str]:
         flags = ["--suite", suite, "--only", run.name, "--seeds", "0", *sets]
         flags += ["--data", str(data), "--out", str(out)]
         passed = bench(*flags, "--dry-run") and bench(*flags)
-        if not (passed and all(r.probes.rows or r.certificates for r in pr.load(out).values())):
+        if passed and run.config.probe.every:
+            passed = all(each.probes.rows or each.certificates for each in pr.load(out).values())
+        if not passed:
             failed.append(f"{suite} {run.name}")
         shutil.rmtree(out, ignore_errors=True)
     return failed
