@@ -33,6 +33,7 @@ CUTS = {
     "probe.estimator.max_products": 1,
     "evaluate.validation": 0,
     "evaluate.train_size": 1,
+    "evaluate.test_size": 2,
     "evaluate.attack.steps": 1,
     "evaluate.attacks": [{"name": "pgd", "steps": 1}],
     "evaluate.pr.size": 1,

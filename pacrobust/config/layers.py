@@ -88,6 +88,6 @@ def _inside(field: "attrs.Attribute[Any]", value: Any) -> tuple[type | None, Any
     if isinstance(default, str | Mapping):
         value = default if value is None else merge(default, value)
     name = value.get("name") if isinstance(value, Mapping) else value
-    if not isinstance(name, str):
+    if not isinstance(name, str) or (default is None and value == "none"):
         return None, value
     return index().load(field.metadata[KIND], name), value

@@ -2,8 +2,10 @@ import pytest
 
 import pacrobust as pr
 from pacrobust.config.describe import to_table
+from pacrobust.config.layers import Override
 from pacrobust.config.settings import EvaluateSettings, ThreatSettings
 from pacrobust.config.structure import build
+from pacrobust.config.suite import load_suite
 from pacrobust.config.threats import check_threats, further_threats
 
 OWN = ThreatSettings(radius=8 / 255)
@@ -49,5 +51,7 @@ def test_the_usual_step_serves_the_radii_that_it_can_cross():
     assert len(checked(["linf:4/255", "linf:20/255"], attacks=[USUAL]).threats) == 2
 
 
-def test_none_undoes_the_verifier_of_each_epoch():
+def test_none_undoes_the_verifier_of_each_epoch(tmp_path):
     assert build(EvaluateSettings, {"verifier": "none"}) == EvaluateSettings()
+    runs = load_suite("verified", data=tmp_path, overrides=[Override("train.epochs", 9)]).runs
+    assert [run.name for run in runs if not run.config.evaluate.verifier] == ["smoothed"]
