@@ -20,7 +20,7 @@ from pacrobust.core.source import SplitSource
 from pacrobust.core.verifier import Verifier
 from pacrobust.errors import InputError, PacrobustError
 from pacrobust.evaluation.passes import Passes
-from pacrobust.evaluation.proofs import checked_proof, unsound
+from pacrobust.evaluation.proofs import take_proof, unsound
 from pacrobust.evaluation.prover import require_verifiable
 
 _ATTACK_COST = 30
@@ -92,11 +92,7 @@ class WorstCaseCounter(ErrorCounter):
 
     def _verified(self, images: Tensor, labels: Tensor, generator: torch.Generator) -> Tensor:
         verifier, threat = self._verifier, self._task.threat
-        answer = verifier.verify(
-            self._network, images.clone(), labels.clone(), threat, generator=generator
-        )
-        self._network.eval()
-        proof = checked_proof(verifier, answer, images, threat)
+        proof = take_proof(verifier, self._network, images, labels, threat, generator)
         if proof.counterexamples is not None:
             refuted = proof.verified & self._wrong(proof.counterexamples, labels)
             if count := int(refuted.sum()):

@@ -106,6 +106,11 @@ def options_of(cls: type) -> list[OptionHelp]:
     ]
 
 
+def to_json(component: object) -> str:
+    """Return a component's name and options as the text that a stored outcome is known by."""
+    return json.dumps(to_table(component), sort_keys=True)
+
+
 def describe_verifier(cls: Any) -> str:
     """Say in which norms a verifier has proofs, and of what."""
     subject = "a smoothed classifier" if cls.is_smoothing else "the model itself"

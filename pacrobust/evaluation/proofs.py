@@ -1,10 +1,10 @@
-"""Checks of what a verifier hands back, and the error for one that is contradicted."""
+"""Calling a verifier, checks of what it hands back, and the error for one that is contradicted."""
 
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pacrobust.config.describe import name_of, to_table
 from pacrobust.core.threat import Threat
@@ -24,6 +24,20 @@ class UnsoundError(PacrobustError):
     """
 
     verifiers: list[dict[str, Any]]
+
+
+def take_proof(
+    verifier: Verifier,
+    network: nn.Module,
+    images: Tensor,
+    labels: Tensor,
+    threat: Threat,
+    generator: torch.Generator,
+) -> Proof:
+    """Run a verifier on copies of the images and labels, and return its checked proof."""
+    proof = verifier.verify(network, images.clone(), labels.clone(), threat, generator=generator)
+    network.eval()
+    return checked_proof(verifier, proof, images, threat)
 
 
 def checked_proof(verifier: Verifier, proof: object, images: Tensor, threat: Threat) -> Proof:

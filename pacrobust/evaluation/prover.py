@@ -17,7 +17,7 @@ from pacrobust.core.verifier import Proof, Verifier
 from pacrobust.errors import InputError
 from pacrobust.evaluation import shortcuts
 from pacrobust.evaluation.passes import BATCH_SIZE, Partial, Passes, trial_images
-from pacrobust.evaluation.proofs import checked_proof, name_images, unsound
+from pacrobust.evaluation.proofs import name_images, take_proof, unsound
 from pacrobust.evaluation.search import taken
 from pacrobust.evaluation.verdicts import is_wrong
 from pacrobust.results.outcomes import Counts, Flags, Outcome
@@ -149,7 +149,5 @@ class Prover:
         return torch.cat(partial.pieces).numpy()
 
     def _proof(self, batch: Batch, generator: torch.Generator) -> Proof:
-        network, images, labels = self.passes.network, batch.images.clone(), batch.labels.clone()
-        proof = self.verifier.verify(network, images, labels, self.threat, generator=generator)
-        network.eval()
-        return checked_proof(self.verifier, proof, batch.images, self.threat)
+        network, images, labels = self.passes.network, batch.images, batch.labels
+        return take_proof(self.verifier, network, images, labels, self.threat, generator)

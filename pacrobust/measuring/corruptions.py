@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from pacrobust.config.describe import label_of, to_table, unused_label
+from pacrobust.config.describe import label_of, to_json, unused_label
 from pacrobust.core.corruption import Corruption
 from pacrobust.core.distorting import Sampled, candidates, sample_distortions
 from pacrobust.core.snapshot import Snapshot
@@ -24,7 +24,7 @@ from pacrobust.results.score import Score
 def missing_corruptions(score: Score | None, corruptions: Sequence[Corruption]) -> list[Corruption]:
     """Return the corruptions that a score does not hold yet, each once."""
     held = {outcome.corruption for outcome in score.corruptions.values()} if score else set()
-    wanted = {_options(each): each for each in corruptions}
+    wanted = {to_json(each): each for each in corruptions}
     return [each for options, each in wanted.items() if options not in held]
 
 
@@ -49,7 +49,7 @@ def add_corruptions(
     """Score the missing corruptions. At each tick the score and `partials` are fit to be saved."""
     splits, device = snapshot.splits, snapshot.network.device
     for corruption in missing_corruptions(score, corruptions):
-        label, options = unused_label(label_of(corruption), score.corruptions), _options(corruption)
+        label, options = unused_label(label_of(corruption), score.corruptions), to_json(corruption)
         sampled = sample_distortions(corruption, splits)
         fingerprint = _fingerprint(sampled)
         keys = [f"corruption {options} {fingerprint} {row}" for row in range(len(sampled))]
@@ -70,10 +70,6 @@ def add_corruptions(
             correct=np.array(correct),
             seconds=sum(partials.pop(key).seconds for key in keys),
         )
-
-
-def _options(corruption: Corruption) -> str:
-    return json.dumps(to_table(corruption), sort_keys=True)
 
 
 def _fingerprint(sampled: list[Sampled]) -> str:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from pacrobust.config.describe import label_of, to_table, unused_label
+from pacrobust.config.describe import label_of, to_json, unused_label
 from pacrobust.core.threat import Threat
 from pacrobust.core.verifier import Verifier
 from pacrobust.evaluation.passes import Partial
@@ -69,7 +69,7 @@ def _add_proofs(scorer: Scorer, score: Score, under: Score, prover: Prover) -> N
     verifier, none = prover.verifier, np.zeros_like(under.clean.correct)
     label = _label(under.verifiers, verifier) or unused_label(label_of(verifier), under.verifiers)
     earlier = under.verifiers.get(label) or VerifierOutcome(
-        verifier=_options(verifier), tried=none, verified=none, falsified=none, audited=0
+        verifier=to_json(verifier), tried=none, verified=none, falsified=none, audited=0
     )
     tried = (under.unknown if under.verifiers else under.unbroken) & ~earlier.tried
     refuted = _label(under.refuted, verifier)
@@ -100,11 +100,11 @@ def _add_smoothing(scorer: Scorer, score: Score, under: Score, prover: Prover) -
         next(s for s in score.by_threat.values() if s.norm == under.norm),
     )
     label = unused_label(label_of(verifier), score.smoothing_in(under.norm))
-    key = f"smoothing {_options(verifier)} {under.norm}"
+    key = f"smoothing {to_json(verifier)} {under.norm}"
     with scorer.stage(label, count_batches(verifier, len(scorer.test))):
         predictions, radii = prover.smooth(scorer.partials.setdefault(key, Partial()))
     holder.smoothing[label] = SmoothingOutcome(
-        verifier=_options(verifier),
+        verifier=to_json(verifier),
         labels=score.clean.labels,
         predictions=predictions,
         radii=radii,
@@ -113,11 +113,7 @@ def _add_smoothing(scorer: Scorer, score: Score, under: Score, prover: Prover) -
     )
 
 
-def _options(verifier: Verifier) -> str:
-    return json.dumps(to_table(verifier), sort_keys=True)
-
-
 def _key(verifier: Verifier, threat: str, tried: Flags) -> str:
     """An attack that is added before a resume changes the images, and so the pass."""
     images = hashlib.sha256(np.packbits(tried).tobytes()).hexdigest()[:16]
-    return f"verifier {_options(verifier)} {threat} {images}"
+    return f"verifier {to_json(verifier)} {threat} {images}"

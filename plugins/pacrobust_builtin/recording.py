@@ -14,18 +14,8 @@ from pacrobust_builtin.unrecorded import Watch
 _ACCESSORS = ("__get__", "__set__")
 _METADATA = {
     *("shape", "size", "dim", "ndim", "ndimension", "len", "numel", "nelement", "stride"),
-    *(
-        "dtype",
-        "device",
-        "layout",
-        "is_cuda",
-        "is_cpu",
-        "is_mps",
-        "is_nested",
-        "is_sparse",
-        "requires_grad",
-    ),
-    *("is_contiguous", "is_floating_point", "is_leaf", "get_device"),
+    *("dtype", "device", "layout", "is_cuda", "is_cpu", "is_mps", "is_nested", "is_sparse"),
+    *("requires_grad", "is_contiguous", "is_floating_point", "is_leaf", "get_device"),
 }
 
 
@@ -91,7 +81,7 @@ def leading_to(last: N, nodes: Sequence[N]) -> list[N]:
     needed = {last}
     for node in reversed(nodes):
         needed.update(node.inputs if node in needed else ())
-    return [node for node in dict.fromkeys(nodes) if node in needed]
+    return [node for node in nodes if node in needed]
 
 
 class _Recorder(TorchFunctionMode, Generic[N]):
